@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# Sourced first by every script: checks the host and moves to the top of the repository.
+set -euo pipefail
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "$0" "$*" >&2
+  exit 1
+}
+
+# shellcheck source=/dev/null
+host=$(. /etc/os-release && echo "$ID-${VERSION_ID:-unreleased}")
+case $(uname -m):$host in
+  x86_64:debian-12 | x86_64:debian-13 | x86_64:ubuntu-24.04) ;;
+  *) die "Berth needs x86-64 Debian 12, Debian 13 or Ubuntu 24.04, and this is $(uname -m) $host." ;;
+esac
+((EUID == 0)) || die "this needs root: run it with sudo."
+
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+# The server and the sandboxes read what is built here under uids of their own.
+umask 022
+mkdir -p build
+
+source scripts/lib/packages.sh
+
+# install_packages NAME...: calls apt only if one of them is missing.
+install_packages() {
+  local installed name missing=()
+  installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n')
+  for name; do
+    [[ $'\n'$installed$'\n' == *$'\n'"installed $name"$'\n'* ]] || missing+=("$name")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  say "Installing ${missing[*]}"
+  apt-get -qq update
+  DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
+    install --no-install-recommends "${missing[@]}"
+}
+
+# digest PATH...: one hash of the names and contents of the files at or under the paths.
+digest() {
+  find "$@" -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum | cut -d' ' -f1
+}
+
+# refresh OUTPUT STAMP VERSION COMMAND...: runs the command that makes OUTPUT, unless OUTPUT is
+# there and the file STAMP holds VERSION. Scripts that run at the same time take turns.
+refresh() (
+  output=$1 stamp=$2 version=$3
+  exec {lock}>"build/.$(basename "$stamp").lock"
+  flock "$lock"
+  if [[ -e $output && -f $stamp && $(<"$stamp") == "$version" ]]; then
+    return
+  fi
+
+  say "Making $output"
+  rm -f "$stamp"
+  "${@:4}"
+  echo "$version" >"$stamp"
+)
+
+# Ninja does not guard a build folder against a second Ninja.
+locked_cmake() { flock build/.lock cmake "$@"; }

@@ -1,0 +1,55 @@
+# shellcheck shell=bash disable=SC2034,SC2154  # common.sh sets host; the scripts use the lists.
+# The host's packages. Each script installs its list, less what is there already.
+
+# Debian 12's default Boost, 1.74, has neither JSON nor URL.
+case $host in
+  debian-12) boost=1.81 ;;
+  *) boost=1.83 ;;
+esac
+
+build_packages=(
+  # The template and runsc
+  ca-certificates
+  debian-archive-keyring
+  erofs-utils
+  mmdebstrap
+
+  # Compiler and build tools
+  ccache
+  clang-19
+  cmake
+  mold
+  ninja-build
+  pkg-config
+
+  # Libraries
+  "libboost$boost-dev"
+  "libboost-json$boost-dev"
+  "libboost-url$boost-dev"
+  libcli11-dev
+  libexpected-dev
+  libfmt-dev
+  libnl-3-dev
+  libnl-route-3-dev
+  libspdlog-dev
+  libsqlite3-dev
+  libsqlitecpp-dev
+  libssl-dev
+  zlib1g-dev
+)
+
+test_packages=(
+  iproute2
+  libgmock-dev
+  libgtest-dev
+  librapidcheck-dev
+  procps
+  python3-venv
+  runc
+)
+
+lint_packages=(
+  clang-format-19
+  clang-tidy-19
+  shellcheck
+)
