@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.25)
+project(berth VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_COMPILER_LAUNCHER
+    env CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ccache)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(
+  -Wall -Wextra -Werror -Wno-missing-field-initializers -fPIE -ffunction-sections -fdata-sections
+  -fstack-protector-strong -fstack-clash-protection "SHELL:-Xclang -fno-pch-timestamp")
+add_compile_definitions(
+  _FORTIFY_SOURCE=2 _GLIBCXX_ASSERTIONS FMT_HEADER_ONLY BOOST_ASIO_SEPARATE_COMPILATION
+  BOOST_ASIO_NO_DEPRECATED BOOST_BEAST_SEPARATE_COMPILATION BERTH_VERSION="${PROJECT_VERSION}")
+add_link_options(-fuse-ld=mold -Wl,--gc-sections,-z,relro,-z,now)
+include_directories(src)
+
+# Static, because berth-guest must run in any image.
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json url)
+find_library(ZLIB_STATIC libz.a REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(SQLiteCpp REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBNL REQUIRED IMPORTED_TARGET libnl-route-3.0)
+
+enable_testing()
+include(cmake/components.cmake)
+
+berth_component(base Boost::json)
+berth_component(http base Boost::url)
+berth_component(wire base)
+berth_component(guest http wire ${ZLIB_STATIC})
+
+berth_program(berth-guest guest)
+target_link_options(berth-guest PRIVATE -static)

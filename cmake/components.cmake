@@ -1,0 +1,36 @@
+# One library for each folder of src/, and one test program for each folder of tests/.
+
+add_library(precompiled OBJECT cmake/precompiled.cc)
+target_precompile_headers(precompiled PRIVATE
+  <map> <filesystem> <functional> <unordered_map> src/base/async.h src/base/json.h)
+
+add_custom_target(tests)
+
+# berth_component(NAME [DEPENDENCY...]) builds src/NAME, less its main.cc, and tests/NAME.
+function(berth_component name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+  target_precompile_headers(${name} REUSE_FROM precompiled)
+
+  file(GLOB tests CONFIGURE_DEPENDS tests/${name}/*.cc)
+  if(tests)
+    add_executable(${name}_test EXCLUDE_FROM_ALL ${tests})
+    target_include_directories(${name}_test PRIVATE tests)
+    target_link_libraries(${name}_test PRIVATE ${name} gmock gtest gtest_main rapidcheck)
+    target_precompile_headers(${name}_test REUSE_FROM precompiled)
+    set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+    add_test(NAME ${name} COMMAND ${name}_test)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 600)
+    add_dependencies(tests ${name}_test)
+  endif()
+endfunction()
+
+# berth_program(NAME COMPONENT) links src/COMPONENT/main.cc.
+function(berth_program name component)
+  add_executable(${name} src/${component}/main.cc)
+  target_link_libraries(${name} PRIVATE ${component})
+  target_precompile_headers(${name} REUSE_FROM precompiled)
+  target_link_options(${name} PRIVATE -Wl,--as-needed)
+endfunction()

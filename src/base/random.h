@@ -1,0 +1,15 @@
+// Unguessable values from the kernel's generator.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace berth {
+
+std::string Hex(std::string_view bytes);
+std::string RandomBytes(size_t count);
+
+// Lower-case letters and digits, five bits each.
+std::string RandomId(size_t length);
+
+}  // namespace berth

@@ -1,0 +1,88 @@
+// Expected failures as values.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <string>
+#include <tl/expected.hpp>
+#include <type_traits>
+#include <utility>
+
+namespace berth {
+
+enum class Code {
+  kInvalidArgument,
+  kUnauthenticated,
+  kPermissionDenied,
+  kNotFound,
+  kMethodNotAllowed,
+  kAlreadyExists,
+  kConflict,
+  kTooLarge,
+  kResourceExhausted,
+  kCanceled,
+  kInternal,
+  kUnimplemented,
+  kBadGateway,
+  kUnavailable,
+  kDeadlineExceeded,
+  kDiskFull,
+};
+
+struct Error {
+  Code code = Code::kInternal;
+  std::string message;
+};
+
+template <class T = void>
+struct [[nodiscard]] Result : tl::expected<T, Error> {
+  using tl::expected<T, Error>::expected;
+};
+
+using Failure = tl::unexpected<Error>;
+
+// For `co_return`, which cannot deduce `{}`.
+inline Result<> Ok() { return {}; }
+
+template <class... Args>
+Failure Fail(Code code, fmt::format_string<Args...> format, Args&&... args) {
+  return Failure(Error{code, fmt::format(format, std::forward<Args>(args)...)});
+}
+
+// An internal error that reads "<step>: <strerror(number)>".
+Failure FailWithErrno(int number, std::string_view step);
+
+// The same for the current errno.
+template <class... Args>
+Failure FailErrno(fmt::format_string<Args...> step, Args&&... args) {
+  const int number = errno;
+  return FailWithErrno(number, fmt::format(step, std::forward<Args>(args)...));
+}
+
+// Turns the -1 of a system call into an error: `TRY(Check(chdir(path), "enter {}", path))`.
+template <class... Args>
+Result<> Check(long returned, fmt::format_string<Args...> step, Args&&... args) {
+  if (returned < 0) return FailErrno(step, std::forward<Args>(args)...);
+  return {};
+}
+
+namespace internal {
+template <class T>
+T Unwrap(Result<T>& result) {
+  if constexpr (!std::is_void_v<T>) return std::move(*result);
+}
+}  // namespace internal
+}  // namespace berth
+
+#define BERTH_TRY(exit, ...)                                     \
+  ({                                                             \
+    auto tried = (__VA_ARGS__);                                  \
+    if (!tried) exit ::berth::Failure(std::move(tried.error())); \
+    ::berth::internal::Unwrap(tried);                            \
+  })
+
+// Yields a Result's value, or returns its error from the enclosing function.
+#define TRY(...) BERTH_TRY(return, __VA_ARGS__)
+// The same inside a coroutine.
+#define CO_TRY(...) BERTH_TRY(co_return, __VA_ARGS__)

@@ -1,0 +1,201 @@
+#include "http/connection.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/sendfile.h>
+
+#include <array>
+#include <boost/asio/write.hpp>
+#include <cstring>
+
+namespace berth::http {
+namespace {
+
+constexpr size_t kBufferBytes = 120 * 1024;  // Below the size at which malloc calls mmap.
+
+Failure Broken(const boost::system::error_code& error) {
+  return Fail(Code::kCanceled, "the connection was lost: {}", error.message());
+}
+
+}  // namespace
+
+std::shared_ptr<Connection> Connection::Create(Socket socket) {
+  auto connection = std::make_shared<Connection>(std::move(socket));
+  connection->WatchIdleness();
+  return connection;
+}
+
+Connection::Connection(Socket socket)
+    : socket_(std::move(socket)),
+      watchdog_(socket_.get_executor()),
+      buffer_(std::make_unique_for_overwrite<char[]>(kBufferBytes)) {
+  const int on = 1;  // Fails harmlessly on a Unix socket.
+  setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+void Connection::WatchIdleness() {
+  if (Clock::now() >= last_progress_ + kIdleLimit) return Close();
+  watchdog_.expires_at(last_progress_ + kIdleLimit);
+  watchdog_.async_wait([weak = weak_from_this()](boost::system::error_code) {
+    if (const auto self = weak.lock()) self->WatchIdleness();
+  });
+}
+
+void Connection::Close() {
+  closing_ = true;
+  boost::system::error_code ignored;
+  socket_.close(ignored);  // NOLINT(bugprone-unused-return-value)
+}
+
+bool Connection::Quiet() {
+  char byte = 0;
+  return begin_ == end_ && recv(socket_.native_handle(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 &&
+         errno == EAGAIN;
+}
+
+Task<Result<>> Connection::Fill() {
+  std::memmove(buffer_.get(), buffer_.get() + begin_, end_ - begin_);
+  end_ -= std::exchange(begin_, 0);
+  if (end_ == kBufferBytes) co_return Fail(Code::kTooLarge, "a chunk header is too long");
+  const auto [error, size] = co_await socket_.async_read_some(
+      asio::buffer(buffer_.get() + end_, kBufferBytes - end_), kAwait);
+  if (error == asio::error::eof && !parser_->done()) co_return parser_->ParseEndOfStream();
+  if (error) co_return Broken(error);
+  end_ += size;
+  last_progress_ = Clock::now();
+  co_return Ok();
+}
+
+Task<Result<>> Connection::ReadHead() {
+  while (true) {
+    CO_TRY(TakeBuffered());
+    if (parser_->head_done()) co_return Ok();
+    CO_TRY(co_await Fill());
+  }
+}
+
+Task<Result<RequestHead>> Connection::ReadRequest() {
+  parser_ = Parser::ForRequest();
+  outgoing_ = Outgoing::kNone;
+  CO_TRY(co_await ReadHead());
+  co_return RequestHead{parser_->request.method, std::move(parser_->request.target),
+                        std::move(parser_->request.headers)};
+}
+
+Task<Result<ResponseHead>> Connection::ReadResponse(std::string_view request_method) {
+  parser_ = Parser::ForResponse(request_method);
+  CO_TRY(co_await ReadHead());
+  co_return std::move(parser_->response);
+}
+
+Result<std::string_view> Connection::TakeBuffered() {
+  if (begin_ == end_ || parser_->done()) return std::string_view();
+  begin_ += TRY(parser_->Parse({buffer_.get() + begin_, end_ - begin_}));
+  return std::string_view(parser_->body.data(), parser_->body.size());
+}
+
+Task<Result<std::string_view>> Connection::ReadSome() {
+  while (true) {
+    const std::string_view piece = CO_TRY(TakeBuffered());
+    if (!piece.empty() || parser_->done()) co_return piece;
+    if (!begun() && std::exchange(parser_->expects_continue, false)) {
+      constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
+      co_await asio::async_write(socket_, asio::buffer(kContinue), kAwait);
+    }
+    CO_TRY(co_await Fill());
+  }
+}
+
+Task<Result<std::string>> Connection::ReadAll(size_t limit) {
+  std::string body;
+  while (std::max<uint64_t>(body.size(), parser_->content_length.value_or(0)) <= limit) {
+    if (parser_->done()) co_return body;
+    body += CO_TRY(co_await ReadSome());
+  }
+  co_return Fail(Code::kTooLarge, "the body is larger than {} KiB", limit / 1024);
+}
+
+Task<> Connection::WaitForDisconnect() {
+  // A peer that sends its next request has not left.
+  if (begin_ != end_ || co_await Fill()) co_await Forever();
+}
+
+void Connection::BeginRequest(const RequestHead& head, std::optional<uint64_t> length) {
+  queued_ = fmt::format("{} {} HTTP/1.1\r\n", head.method, head.target);
+  QueueFields(head.headers, length, length ? Outgoing::kSized : Outgoing::kChunked);
+}
+
+void Connection::BeginResponse(const ResponseHead& head, std::optional<uint64_t> length) {
+  const bool bodiless = head.status == 204 || head.status == 304;
+  Outgoing framing = length || parser_->http_1_0 ? Outgoing::kSized : Outgoing::kChunked;
+  if (bodiless || parser_->request.method == "HEAD") framing = Outgoing::kBodiless;
+  // A client that still waits for "100 Continue" may or may not send its body after all.
+  closing_ |= !parser_->head_done() || !parser_->keep_alive() || parser_->http_1_0 ||
+              (parser_->expects_continue && !parser_->done());
+  queued_ = fmt::format("HTTP/1.1 {} {}\r\n{}\r\n", head.status, ReasonPhrase(head.status),
+                        closing_ ? "Connection: close" : "Keep-Alive: timeout=600");
+  QueueFields(head.headers, bodiless ? std::nullopt : length, framing);
+}
+
+void Connection::QueueFields(const Headers& headers, std::optional<uint64_t> length,
+                             Outgoing framing) {
+  for (const auto& [name, value] : headers) {
+    const size_t start = queued_.size();
+    queued_.append(name).append(": ").append(value);
+    // Whatever a value holds, it stays one field.
+    std::replace_if(
+        queued_.begin() + start, queued_.end(),
+        [](char byte) { return byte == '\r' || byte == '\n' || byte == '\0'; }, ' ');
+    queued_ += "\r\n";
+  }
+  if (length) fmt::format_to(std::back_inserter(queued_), "Content-Length: {}\r\n", *length);
+  if (framing == Outgoing::kChunked) queued_ += "Transfer-Encoding: chunked\r\n";
+  queued_ += "\r\n";
+  outgoing_ = framing;
+}
+
+Task<Result<>> Connection::Send(std::string_view data, bool last) {
+  std::string_view tail;
+  if (outgoing_ == Outgoing::kBodiless) data = {};
+  if (outgoing_ == Outgoing::kChunked) {
+    if (!data.empty()) fmt::format_to(std::back_inserter(queued_), "{:x}\r\n", data.size());
+    tail = last ? "\r\n0\r\n\r\n" : "\r\n";
+    if (data.empty()) tail.remove_prefix(2);
+  }
+  std::array<asio::const_buffer, 3> rest = {asio::buffer(queued_), asio::buffer(data),
+                                            asio::buffer(tail)};
+  // Not async_write, which sends at most 64 KiB with each system call.
+  while (asio::buffer_size(rest) > 0) {
+    auto [error, sent] = co_await socket_.async_write_some(rest, kAwait);
+    if (error) co_return Broken(error);
+    for (auto& buffer : rest) {
+      const size_t step = std::min(sent, buffer.size());
+      buffer += step;
+      sent -= step;
+    }
+    last_progress_ = Clock::now();
+  }
+  queued_.clear();
+  if (last) outgoing_ = Outgoing::kEnded;
+  co_return Ok();
+}
+
+Task<Result<>> Connection::WriteFile(int fd, uint64_t offset, uint64_t size) {
+  CO_TRY(co_await Write({}));
+  if (outgoing_ == Outgoing::kBodiless) co_return Ok();
+  auto position = static_cast<off_t>(offset);
+  while (size > 0) {
+    // Asio has made the socket non-blocking by now.
+    const ssize_t sent = sendfile(socket_.native_handle(), fd, &position, size);
+    if (sent == 0) co_return Fail(Code::kInternal, "the file shrank while it was sent");
+    if (sent < 0 && errno != EAGAIN) co_return FailErrno("send the file");
+    if (sent > 0) size -= sent;
+    last_progress_ = Clock::now();
+    if (size == 0) break;
+    const auto [error] = co_await socket_.async_wait(Socket::wait_write, kAwait);
+    if (error) co_return Broken(error);
+  }
+  co_return Ok();
+}
+
+}  // namespace berth::http

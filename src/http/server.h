@@ -1,0 +1,42 @@
+// Serving HTTP/1.1.
+#pragma once
+
+#include <boost/asio/ip/tcp.hpp>
+#include <functional>
+#include <string_view>
+
+#include "base/async.h"
+#include "base/fd.h"
+#include "http/connection.h"
+#include "http/message.h"
+
+namespace berth::http {
+
+using Endpoint = asio::ip::tcp::endpoint;
+
+// One request and its reply. Read the body from `connection`, and stream a reply to it.
+struct Exchange {
+  RequestHead request;
+  Target target;
+  Endpoint peer;
+  Connection& connection;
+  // Added to the reply, whichever way it is made.
+  Headers reply_headers;
+
+  void Begin(ResponseHead head, std::optional<uint64_t> length);
+  Task<Result<>> Reply(Response response);
+};
+
+// If it fails before beginning a reply, the client gets ErrorResponse. A reply that was begun and
+// not ended cuts the connection. A request body that it leaves unread is drained.
+using Handler = std::function<Task<Result<>>(Exchange&)>;
+
+// "127.0.0.1:80", "[::1]:80" or "localhost:80".
+Result<Endpoint> ParseEndpoint(std::string_view text);
+Result<UniqueFd> Listen(const Endpoint& endpoint);
+Endpoint LocalEndpoint(int socket);
+
+// Serves until cancelled, which also cancels the handlers. `admit`, if set, vets each peer.
+Task<> Serve(UniqueFd listener, Handler handler, std::function<bool(const Endpoint&)> admit = {});
+
+}  // namespace berth::http
