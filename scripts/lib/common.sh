@@ -54,7 +54,7 @@ refresh() (
     return
   fi
 
-  say "Making $output"
+  say "Updating $output"
   rm -f "$stamp"
   "${@:4}"
   echo "$version" >"$stamp"

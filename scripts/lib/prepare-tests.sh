@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# What scripts/test and scripts/lint both need. Sourced after common.sh.
+
+# install_requirements FILE STAMP_NAME: brings build/venv up to date with a requirements file.
+install_requirements() {
+  refresh build/venv "build/venv/$2.stamp" "$(digest "$1")" \
+    build/venv/bin/python -m pip install --quiet --disable-pip-version-check --requirement "$1"
+}
+
+prepare_tests() {
+  scripts/build
+  # shellcheck disable=SC2154  # Set in packages.sh.
+  install_packages "${test_packages[@]}"
+  # Debian's npm conflicts with the Node packages of other vendors, and any npm will do.
+  command -v npm >/dev/null || install_packages npm
+
+  locked_cmake --build build --target tests
+
+  local python=/usr/bin/python3 js=tests/e2e/js
+  refresh build/venv build/venv.stamp "$("$python" --version)" "$python" -m venv --clear build/venv
+  install_requirements tests/e2e/requirements.txt tests
+  refresh "$js/node_modules" build/npm.stamp "$(digest "$js"/package{,-lock}.json)" \
+    npm --prefix "$js" ci --no-audit --no-fund
+}
