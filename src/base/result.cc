@@ -5,7 +5,8 @@
 namespace berth {
 
 Failure FailWithErrno(int number, std::string_view step) {
-  return Fail(Code::kInternal, "{}: {}", step, std::generic_category().message(number));
+  const std::string reason = std::generic_category().message(number);
+  return Failure(Error{Code::kInternal, fmt::format("{}: {}", step, reason), number});
 }
 
 }  // namespace berth

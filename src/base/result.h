@@ -33,6 +33,7 @@ enum class Code {
 struct Error {
   Code code = Code::kInternal;
   std::string message;
+  int error_number = 0;  // The errno, if a system call failed.
 };
 
 template <class T = void>
