@@ -54,9 +54,21 @@ Task<bool> Race(Task<> first, Task<> second) {
   co_return first_won;
 }
 
-Task<> Signal::Wait() {
-  co_await timer_.async_wait(kAwait);
+Task<> Signal::WaitFor(Clock::duration limit) {
+  const auto timer = std::make_shared<Timer>(executor_, limit);
+  if (waiters_.size() == waiters_.capacity()) {
+    std::erase_if(waiters_, [](const auto& waiter) { return waiter.expired(); });
+  }
+  waiters_.push_back(timer);
+  co_await timer->async_wait(kAwait);
   co_await ThrowIfCancelled();
+}
+
+void Signal::NotifyAll() {
+  for (const auto& waiter : waiters_) {
+    if (const auto timer = waiter.lock()) timer->cancel();
+  }
+  waiters_.clear();
 }
 
 TaskSet::TaskSet(const Executor& executor)

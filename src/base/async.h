@@ -17,6 +17,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "base/result.h"
 #include "base/time.h"
@@ -63,12 +64,15 @@ Task<Result<T>> WithTimeout(Clock::duration limit, std::string_view what, Task<R
 // A condition variable: `while (!ready) co_await signal.Wait();`.
 class Signal {
  public:
-  explicit Signal(const Executor& executor) : timer_(executor, Clock::time_point::max()) {}
-  Task<> Wait();
-  void NotifyAll() { timer_.cancel(); }
+  explicit Signal(const Executor& executor) : executor_(executor) {}
+  Task<> Wait() { return WaitFor(Clock::duration::max()); }
+  // Also returns after `limit`.
+  Task<> WaitFor(Clock::duration limit);
+  void NotifyAll();
 
  private:
-  Timer timer_;
+  Executor executor_;
+  std::vector<std::weak_ptr<Timer>> waiters_;
 };
 
 // Owns background tasks and logs what they throw. Its destructor cancels them but cannot wait.

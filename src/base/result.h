@@ -68,6 +68,16 @@ Result<> Check(long returned, fmt::format_string<Args...> step, Args&&... args) 
   return {};
 }
 
+// Calls a function that returns a Result, through libraries that report by throwing.
+template <class Function>
+auto Caught(Function function) -> decltype(function()) {
+  try {
+    return function();
+  } catch (const std::exception& exception) {
+    return Fail(Code::kInternal, "{}", exception.what());
+  }
+}
+
 namespace internal {
 template <class T>
 T Unwrap(Result<T>& result) {

@@ -25,12 +25,12 @@ std::optional<std::string_view> Headers::Find(std::string_view name) const {
 }
 
 void Headers::Set(std::string_view name, std::string_view value) {
-  Remove(name);
+  std::erase_if(fields_, [&](const Field& field) { return EqualsIgnoreCase(field.first, name); });
   Add(name, value);
 }
 
-void Headers::Remove(std::string_view name) {
-  std::erase_if(fields_, [&](const Field& field) { return EqualsIgnoreCase(field.first, name); });
+void Headers::Keep(FieldFilter passes) {
+  std::erase_if(fields_, [&](const Field& field) { return !passes(field.first, field.second); });
 }
 
 Result<Target> Target::Parse(std::string_view target) {

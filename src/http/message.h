@@ -12,6 +12,8 @@
 
 namespace berth::http {
 
+using FieldFilter = bool (*)(std::string_view name, std::string_view value);
+
 // Names match whatever their case. Connection adds and removes the fields that frame a message
 // (Content-Length, Transfer-Encoding, Connection, Keep-Alive, Expect), so they never appear here.
 class Headers {
@@ -26,7 +28,7 @@ class Headers {
   std::string_view Get(std::string_view name) const { return Find(name).value_or(""); }
   void Add(std::string_view name, std::string_view value) { fields_.emplace_back(name, value); }
   void Set(std::string_view name, std::string_view value);
-  void Remove(std::string_view name);
+  void Keep(FieldFilter passes);
 
   auto begin() const { return fields_.begin(); }
   auto end() const { return fields_.end(); }

@@ -25,10 +25,11 @@ Task<> ForwardRequest(Connection& client, Connection& upstream) {
   if (fault == Fault::kDestination) co_await Forever();
 }
 
-Task<Result<>> ForwardReply(Connection& upstream, Exchange& exchange) {
+Task<Result<>> ForwardReply(Connection& upstream, Exchange& exchange, FieldFilter passes) {
   auto head = co_await upstream.ReadResponse(exchange.request.method);
   if (!head) co_return Fail(Code::kBadGateway, "{}", head.error().message);
   if (head->status < 200) co_return Fail(Code::kBadGateway, "unexpected status {}", head->status);
+  head->headers.Keep(passes);
   exchange.Begin(std::move(*head), upstream.incoming().content_length);
   if (co_await Pump(upstream, exchange.connection) != Fault::kNone) {
     co_return Fail(Code::kBadGateway, "the reply was cut short");
@@ -38,14 +39,14 @@ Task<Result<>> ForwardReply(Connection& upstream, Exchange& exchange) {
 
 }  // namespace
 
-Task<Result<>> Relay(Exchange& exchange, Client& upstream) {
+Task<Result<>> Relay(Exchange& exchange, Client& upstream, FieldFilter passes) {
   auto connection = co_await upstream.Acquire();
   if (!connection) co_return Fail(Code::kBadGateway, "{}", connection.error().message);
   Connection& link = **connection;
   link.BeginRequest(exchange.request, exchange.connection.incoming().content_length);
   std::optional<Result<>> replied;
   const bool client_left = co_await Race(ForwardRequest(exchange.connection, link),
-                                         StoreIn(replied, ForwardReply(link, exchange)));
+                                         StoreIn(replied, ForwardReply(link, exchange, passes)));
   if (client_left && !exchange.connection.ended()) {
     co_return Fail(Code::kInvalidArgument, "the request was malformed or cut short");
   }

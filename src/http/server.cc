@@ -62,11 +62,15 @@ Result<Endpoint> ParseEndpoint(std::string_view text) {
   return Endpoint(address, *port);
 }
 
-Result<UniqueFd> Listen(const Endpoint& endpoint) {
+Result<UniqueFd> Listen(const Endpoint& endpoint, std::string_view device) {
   UniqueFd fd = TRY(
       Own(socket(endpoint.protocol().family(), SOCK_STREAM | SOCK_CLOEXEC, 0), "create a socket"));
   const int on = 1;
   setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  if (!device.empty()) {
+    TRY(Check(setsockopt(fd.get(), SOL_SOCKET, SO_BINDTODEVICE, device.data(), device.size()),
+              "bind to {}", device));
+  }
   if (bind(fd.get(), endpoint.data(), endpoint.size()) < 0 || listen(fd.get(), SOMAXCONN) < 0) {
     const int number = errno;
     return FailWithErrno(number, fmt::format("cannot listen on port {} of {}", endpoint.port(),

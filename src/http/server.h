@@ -33,7 +33,8 @@ using Handler = std::function<Task<Result<>>(Exchange&)>;
 
 // "127.0.0.1:80", "[::1]:80" or "localhost:80".
 Result<Endpoint> ParseEndpoint(std::string_view text);
-Result<UniqueFd> Listen(const Endpoint& endpoint);
+// With a `device`, only what arrives through that network interface is accepted.
+Result<UniqueFd> Listen(const Endpoint& endpoint, std::string_view device = {});
 Endpoint LocalEndpoint(int socket);
 
 // Serves until cancelled, which also cancels the handlers. `admit`, if set, vets each peer.

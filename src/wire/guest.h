@@ -17,6 +17,8 @@ inline constexpr std::string_view kEnvdVersion = "0.6.13";
 inline constexpr const char* kHostAddress = "10.200.0.1";
 inline constexpr const char* kGuestAddress = "10.200.0.2";
 inline constexpr int kLinkPrefixLength = 30;
+inline constexpr const char* kHostMac = "02:be:00:00:00:01";
+inline constexpr const char* kGuestMac = "02:be:00:00:00:02";
 
 // Only the host calls these. Each is a POST that answers 204.
 inline constexpr std::string_view kInitPath = "/berth/init";

@@ -1,0 +1,71 @@
+// berth: the server and its command line.
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "cli/run.h"
+#include "server/server.h"
+
+namespace berth::cli {
+namespace {
+
+CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
+  CLI::App* serve = app.add_subcommand("serve", "Run the server in the foreground, as root");
+  serve->option_defaults()->always_capture_default();
+  serve->add_option("--data-dir", settings.data_folder, "Where everything is kept");
+  serve->add_option("--listen", settings.listen, "The address and port to serve on");
+  serve->add_option("--engine", settings.engine, "What runs the sandboxes")
+      ->check(CLI::IsMember({"auto", "gvisor", "firecracker"}));
+  serve->add_option("--runsc", settings.runsc, "Your own copy of gVisor's runsc");
+  serve->add_option("--vcpus", settings.base_size.vcpus, "Processors of a base sandbox")
+      ->check(CLI::Range(1, 32));
+  serve->add_option("--memory-mib", settings.base_size.memory_mib, "Memory of a base sandbox")
+      ->check(CLI::Range(128, 256 * 1024));
+  serve->add_option("--disk-mib", settings.base_size.disk_mib, "Writable disk of a base sandbox")
+      ->check(CLI::Range(16, 4096 * 1024));
+  serve->add_option("--pool-size", settings.pool.warm, "Sandboxes to keep started ahead of need")
+      ->check(CLI::Range(0, 256));
+  serve->add_option("--max-sandboxes", settings.pool.sandboxes, "Sandboxes that may run at once")
+      ->check(CLI::Range(1, 3500));
+  serve->add_option("--queue-size", settings.pool.queue, "Creates that may wait; more get 429")
+      ->check(CLI::Range(1, 100'000));
+  serve->add_option("--queue-seconds", settings.pool.queue_seconds, "How long a create may wait")
+      ->check(CLI::Range(1, 600));
+  return serve;
+}
+
+Result<int> Main(int argc, char** argv) {
+  CLI::App app("Berth runs untrusted code in sandboxes, for E2B's SDKs.", "berth");
+  app.set_version_flag("--version", "berth " BERTH_VERSION);
+  app.require_subcommand(1);
+  server::Settings settings;
+  const CLI::App* serve = AddServe(app, settings);
+
+  CLI::App* prune = app.add_subcommand(
+      "prune", "With the server stopped, end its sandboxes and remove what they left on the host");
+  prune->add_option("--data-dir", settings.data_folder, "The server's")->capture_default_str();
+  prune->add_flag("--all")->description("Confirms that every sandbox is to end")->required();
+
+  std::vector<std::string> command;
+  CLI::App* run = app.add_subcommand("run", "Run a command in a new sandbox, for up to an hour");
+  run->add_option("command", command, "A line for bash, or a program and its arguments")
+      ->required();
+  run->positionals_at_end();
+  run->footer(
+      "It finds the server through E2B_API_URL and E2B_API_KEY.\n"
+      "Example: berth run -- python -c 'print(6 * 7)'");
+
+  CLI11_PARSE(app, argc, argv);
+  if (*run) return RunInNewSandbox(command);
+  TRY(*serve ? server::Serve(settings) : server::Prune(settings.data_folder));
+  return 0;
+}
+
+}  // namespace
+}  // namespace berth::cli
+
+int main(int argc, char** argv) {
+  signal(SIGPIPE, SIG_IGN);
+  const auto exit_code = berth::Caught([&] { return berth::cli::Main(argc, argv); });
+  if (!exit_code) fmt::print(stderr, "berth: {}\n", berth::Printable(exit_code.error().message));
+  return exit_code.value_or(1);
+}

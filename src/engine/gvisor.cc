@@ -1,0 +1,24 @@
+// runsc is driven by its command line, as root, so each step is the helper's alone.
+#include "engine/engine.h"
+
+namespace berth::engine {
+namespace {
+
+class Gvisor : public Engine {
+ public:
+  Task<Result<>> Boot(Machine& machine, slot::Size) override {
+    return machine.Ask(slot::Verb::kBoot);
+  }
+  Task<Result<>> Restore(Machine& machine, std::string snapshot) override {
+    return machine.Ask(slot::Verb::kRestore, std::move(snapshot));
+  }
+  Task<Result<>> Snapshot(Machine& machine, std::string snapshot) override {
+    return machine.Ask(slot::Verb::kSnapshot, std::move(snapshot));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> MakeGvisor() { return std::make_unique<Gvisor>(); }
+
+}  // namespace berth::engine

@@ -1,0 +1,53 @@
+#include "engine/helper_client.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "base/spawn.h"
+
+namespace berth::engine {
+namespace {
+
+Result<std::pair<UniqueFd, UniqueFd>> SocketPair() {
+  std::array<int, 2> ends{};
+  TRY(Check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "socketpair"));
+  return std::pair(UniqueFd(ends[0]), UniqueFd(ends[1]));
+}
+
+}  // namespace
+
+Result<HelperClient> HelperClient::Start(const fs::path& data_folder, const std::string& engine,
+                                         const fs::path& engine_binary) {
+  auto [ours, theirs] = TRY(SocketPair());
+  const UniqueFd null = TRY(Open("/dev/null", O_RDWR));
+  const fs::path program = fs::read_symlink("/proc/self/exe").replace_filename("berth-helper");
+  const pid_t pid =
+      TRY(Spawn({.arguments = {program, data_folder, engine, engine_binary},
+                 .descriptors = {null.get(), null.get(), STDERR_FILENO, theirs.get()}}));
+  return HelperClient(pid, std::move(ours));
+}
+
+Task<Result<slot::Message>> HelperClient::Call(slot::Request request, int descriptor) {
+  auto [ours, theirs] = CO_TRY(SocketPair());
+  const std::array descriptors = {theirs.get(), descriptor};
+  CO_TRY(slot::Send(socket_.get(), {reinterpret_cast<const char*>(&request), sizeof request},
+                    std::span(descriptors).first(descriptor < 0 ? 1 : 2)));
+  theirs = UniqueFd();
+  Descriptor reply(co_await asio::this_coro::executor, ours.Release());
+  const auto [error] = co_await reply.async_wait(Descriptor::wait_read, kAwait);
+  if (error) co_return Fail(Code::kCanceled, "{}", error.message());
+  co_return slot::ReceiveReply(reply.native_handle());
+}
+
+Task<> HelperClient::WaitForExit() {
+  // Replies come on sockets of their own, so this one only ever reads as closed.
+  Descriptor socket(co_await asio::this_coro::executor, fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0));
+  co_await socket.async_wait(Descriptor::wait_read, kAwait);
+}
+
+void HelperClient::Stop() {
+  shutdown(socket_.get(), SHUT_RDWR);
+  Succeeds(pid_);
+}
+
+}  // namespace berth::engine

@@ -1,0 +1,110 @@
+#include "engine/slots.h"
+
+#include <poll.h>
+
+#include <boost/asio/ip/tcp.hpp>
+
+#include "base/log.h"
+#include "http/client.h"
+#include "wire/guest.h"
+
+namespace berth::engine {
+
+using slot::Verb;
+
+Machine::Machine(Slots& slots, uint32_t number, std::vector<UniqueFd> handles)
+    : slots_(slots),
+      number_(number),
+      handles_(std::move(handles)),
+      process_(slots.executor_, handles_.at(slot::kProcess).Release()),
+      memory_events_(slots.executor_, handles_.at(slot::kMemoryEvents).Release()) {
+  handles_.resize(slot::kControl + 1);
+}
+
+void Machine::Destroy() {
+  if (!std::exchange(destroyed_, true)) slots_.Destroy(number_);
+}
+
+bool Machine::exited() {
+  pollfd process{.fd = process_.native_handle(), .events = POLLIN};
+  return poll(&process, 1, 0) > 0;
+}
+
+Task<Result<Socket>> Machine::Dial(uint16_t port) {
+  const Executor executor = slots_.executor_;
+  auto made = CO_TRY(co_await slots_.helper_.Call({Verb::kSocket}, handles_[slot::kNetwork].get()));
+  const asio::ip::tcp::endpoint guest(asio::ip::make_address(wire::kGuestAddress), port);
+  co_return co_await http::Connect(
+      Socket(executor, guest.protocol(), made.descriptors.at(0).Release()), guest);
+}
+
+Task<std::string> Machine::WaitForExit() {
+  co_await process_.async_wait(Descriptor::wait_read, kAwait);
+  co_return slot::ReadLog(handles_[slot::kLog].get());
+}
+
+Task<> Machine::WaitForMemoryPressure() {
+  // cgroup v1 gives an eventfd. v2 gives a file, which raises an exception until it is read again.
+  const int fd = memory_events_.native_handle();
+  std::array<char, 256> discarded;
+  const bool is_file = pread(fd, discarded.data(), discarded.size(), 0) > 0;
+  co_await memory_events_.async_wait(is_file ? Descriptor::wait_error : Descriptor::wait_read,
+                                     kAwait);
+  std::ignore = read(fd, discarded.data(), discarded.size());
+}
+
+Task<Result<>> Machine::Ask(Verb verb, std::string name) {
+  CO_TRY(co_await slots_.helper_.Call({verb, number_, slot::Name(name)}));
+  co_return Ok();
+}
+
+Task<Result<std::unique_ptr<Machine>>> Slots::Prepare(std::string image, slot::Size size) {
+  if (taken_.size() >= slot::kMaxSlot) co_return Fail(Code::kUnavailable, "every slot is in use");
+  // In rotation, so that a uid rests as long as it can between two sandboxes.
+  do {
+    last_taken_ = last_taken_ % slot::kMaxSlot + 1;
+  } while (!taken_.insert(last_taken_).second);
+  const uint32_t number = last_taken_;
+  auto made = co_await helper_.Call({Verb::kPrepare, number, slot::Name(image), size});
+  if (!made) {
+    co_await TearDown(number);
+    co_return Failure(made.error());
+  }
+  co_return std::make_unique<Machine>(*this, number, std::move(made->descriptors));
+}
+
+Task<Result<std::vector<std::unique_ptr<Machine>>>> Slots::Adopt(std::set<uint32_t> wanted) {
+  const std::string numbers = CO_TRY(co_await helper_.Call({Verb::kList})).bytes;
+  std::vector<std::unique_ptr<Machine>> machines;
+  for (const auto text : Split(numbers, ' ')) {
+    const uint32_t number = ParseNumber<uint32_t>(text).value_or(0);
+    taken_.insert(number);
+    if (wanted.contains(number)) {
+      auto found = co_await helper_.Call({Verb::kAdopt, number});
+      if (found) {
+        machines.push_back(std::make_unique<Machine>(*this, number, std::move(found->descriptors)));
+        continue;
+      }
+      LogError("cannot adopt slot {}: {}", number, found.error().message);
+    }
+    Destroy(number);
+  }
+  co_return machines;
+}
+
+Task<bool> Slots::Drain() {
+  co_await teardowns_.Join();
+  co_return !teardown_failed_;
+}
+
+Task<> Slots::TearDown(uint32_t number) {
+  if (const auto destroyed = co_await helper_.Call({Verb::kDestroy, number}); !destroyed) {
+    // The number stays taken. The next start tries again.
+    LogError("cannot remove slot {}: {}", number, destroyed.error().message);
+    teardown_failed_ = true;
+    co_return;
+  }
+  taken_.erase(number);
+}
+
+}  // namespace berth::engine

@@ -1,0 +1,77 @@
+// The server's hold on the slots that berth-helper makes.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "engine/helper_client.h"
+
+namespace berth::engine {
+
+class Slots;
+
+// A slot with its engine process. Destroying it kills the engine and removes the slot.
+class Machine {
+ public:
+  Machine(Slots& slots, uint32_t number, std::vector<UniqueFd> handles);
+  Machine(const Machine&) = delete;
+  ~Machine() { Destroy(); }
+
+  // Does it early, for when something that may be slow to let go still refers to the machine.
+  void Destroy();
+  bool exited();
+
+  uint32_t slot() const { return number_; }
+
+  // Connects to the guest over the private link.
+  Task<Result<Socket>> Dial(uint16_t port);
+  // Returns when the engine process ends, with the last that it printed.
+  Task<std::string> WaitForExit();
+  // Returns when use passes the guest's size, or the host reclaims memory from it.
+  Task<> WaitForMemoryPressure();
+
+  // For engines: has the helper carry out its part of a step.
+  Task<Result<>> Ask(slot::Verb verb, std::string name = {});
+  // For engines: the connection to the engine process's own API.
+  UniqueFd TakeControl() { return std::move(handles_[slot::kControl]); }
+
+ private:
+  Slots& slots_;
+  uint32_t number_;
+  std::vector<UniqueFd> handles_;
+  bool destroyed_ = false;
+  Descriptor process_;
+  Descriptor memory_events_;
+};
+
+class Slots {
+ public:
+  Slots(const Executor& executor, HelperClient& helper)
+      : executor_(executor), helper_(helper), teardowns_(executor) {}
+
+  // Makes a slot in which the engine waits to boot or restore. It must not be cancelled.
+  Task<Result<std::unique_ptr<Machine>>> Prepare(std::string image, slot::Size size);
+
+  // Takes over the slots that an earlier server left: returns those of `wanted` whose engine still
+  // runs, and destroys all others. Call it before Prepare.
+  Task<Result<std::vector<std::unique_ptr<Machine>>>> Adopt(std::set<uint32_t> wanted);
+
+  // Waits for the teardown of destroyed machines. False if any has ever failed.
+  Task<bool> Drain();
+
+ private:
+  friend class Machine;
+
+  void Destroy(uint32_t number) { teardowns_.Spawn(TearDown(number)); }
+  Task<> TearDown(uint32_t number);
+
+  Executor executor_;
+  HelperClient& helper_;
+  std::set<uint32_t> taken_;
+  uint32_t last_taken_ = 0;
+  bool teardown_failed_ = false;
+  TaskSet teardowns_;
+};
+
+}  // namespace berth::engine

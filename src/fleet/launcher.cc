@@ -1,0 +1,29 @@
+#include "fleet/launcher.h"
+
+namespace berth::fleet {
+
+using sandbox::Guest;
+
+Task<Result<>> Launcher::MakeSnapshot() {
+  Guest guest(CO_TRY(co_await Prepare()));
+  CO_TRY(co_await engine_.Boot(guest.machine(), source_.size));
+  CO_TRY(co_await guest.WaitUntilReady());
+  CO_TRY(co_await guest.Init(source_, {}));
+  CO_TRY(co_await guest.Warm("/bin/true"));
+  guest.client().Close();
+  co_return co_await engine_.Snapshot(guest.machine(), source_.id);
+}
+
+Task<Result<std::unique_ptr<engine::Machine>>> Launcher::Prepare() {
+  return slots_.Prepare(source_.id, source_.size);
+}
+
+Task<Result<std::unique_ptr<Guest>>> Launcher::Launch(std::unique_ptr<engine::Machine> machine) {
+  if (!machine) machine = CO_TRY(co_await Prepare());
+  auto guest = std::make_unique<Guest>(std::move(machine));
+  CO_TRY(co_await engine_.Restore(guest->machine(), source_.id));
+  CO_TRY(co_await guest->WaitUntilReady());
+  co_return guest;
+}
+
+}  // namespace berth::fleet

@@ -1,0 +1,155 @@
+#include "helper/host.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include <set>
+
+#include "base/text.h"
+
+namespace berth::helper {
+namespace {
+
+const fs::path kClaimFolder = "/run/berth/claims";
+// Above the ranges that useradd and systemd hand out, and below 2^31.
+constexpr uid_t kFirstUid = 0x7000'0000;
+constexpr uint32_t kBlocks = 32'768;
+
+// A symbolic link from the block's number to the data folder.
+Result<uint32_t> ClaimBlock(const fs::path& data_folder) {
+  fs::create_directories(kClaimFolder);
+  for (const auto& claim : fs::directory_iterator(kClaimFolder)) {
+    std::error_code released;
+    const auto block = ParseNumber<uint32_t>(claim.path().filename().native());
+    if (block && fs::read_symlink(claim, released) == data_folder) return *block;
+  }
+  while (true) {
+    // At random, because servers in different containers cannot see each other's claims.
+    const uint32_t block = arc4random_uniform(kBlocks);
+    const fs::path claim = kClaimFolder / std::to_string(block);
+    if (symlink(data_folder.c_str(), claim.c_str()) == 0) return block;
+    if (errno != EEXIST) return FailErrno("create {}", claim.native());
+  }
+}
+
+Result<> MountHostFolder(const fs::path& source) {
+  fs::create_directories(kHostFolder);
+  TRY(Check(unshare(CLONE_NEWNS), "the kernel refused a mount namespace"));
+  TRY(Check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "make mounts private"));
+  TRY(MountHiddenCgroups());
+  TRY(Check(mount(source.c_str(), kHostFolder.c_str(), nullptr, MS_BIND, nullptr), "mount {}",
+            source.native()));
+  for (const char* part : {"assets", "slots", "snapshots"})
+    fs::create_directory(kHostFolder / part);
+  fs::permissions(kHostFolder / "snapshots", fs::perms::owner_all);
+  // The data folder may be on a file system mounted nodev or noexec; engines need both.
+  return Check(
+      mount(nullptr, kHostFolder.c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_NOSUID, nullptr),
+      "remount {}", source.native());
+}
+
+// The block, and with it the uid, can change when the machine restarts.
+Result<> GiveToServer(const fs::path& folder, uid_t uid) {
+  fs::create_directory(folder);
+  fs::permissions(folder, fs::perms::owner_all);
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    TRY(Check(lchown(entry.path().c_str(), uid, uid), "chown {}", entry.path().native()));
+  }
+  return Check(lchown(folder.c_str(), uid, uid), "chown {}", folder.native());
+}
+
+// Byte N of the lock file stands for slot N. A length of 0 means all of them.
+Result<> LockBytes(int fd, off_t start, off_t length) {
+  struct flock range{.l_type = F_WRLCK, .l_start = start, .l_len = length};
+  return Check(TEMP_FAILURE_RETRY(fcntl(fd, F_SETLKW, &range)), "lock a slot");
+}
+
+}  // namespace
+
+Host::Host(fs::path data_folder, fs::path claim, uid_t first_uid, Cgroup cgroup, UniqueFd lock)
+    : data_folder_(std::move(data_folder)),
+      claim_(std::move(claim)),
+      first_uid_(first_uid),
+      cgroup_(std::move(cgroup)),
+      lock_(std::move(lock)) {}
+
+Result<Host> Host::Claim(const fs::path& data_folder) {
+  fs::create_directory(data_folder / "host");
+  UniqueFd lock = TRY(Open(data_folder / "host/lock", O_RDWR | O_CREAT));
+  TRY(Check(flock(lock.get(), LOCK_EX), "lock the data folder"));
+  TRY(MountHostFolder(data_folder / "host"));
+  TRY(Cgroup::Top("berth"));  // Before anything is claimed.
+
+  const uint32_t block = TRY(ClaimBlock(data_folder));
+  const uid_t first_uid = kFirstUid + block * (slot::kMaxSlot + 1);
+  TRY(GiveToServer(data_folder / "server", first_uid));
+  Cgroup cgroup = TRY(Cgroup::Top(fmt::format("berth-{}", block)));
+  TRY(cgroup.Create());
+  // Whatever all the sandboxes do together, the host keeps a tenth of its memory.
+  TRY(cgroup.LimitMemory(sysconf(_SC_PHYS_PAGES) / 10 * 9 * sysconf(_SC_PAGESIZE)));
+  return Host(data_folder, kClaimFolder / std::to_string(block), first_uid, std::move(cgroup),
+              std::move(lock));
+}
+
+Result<> Host::Release() {
+  TRY(LockBytes(lock_.get(), 0, 0));
+  if (!ListSlots().empty()) return {};
+  TRY(cgroup_.Destroy());
+  for (const char* remade_at_start : {"assets", "snapshots"}) {
+    fs::remove_all(kHostFolder / remade_at_start);
+  }
+  fs::remove(claim_);
+  return {};
+}
+
+Result<> Host::Publish() const {
+  return Check(rename((data_folder_ / "env.new").c_str(), (data_folder_ / "env").c_str()),
+               "write the env file");
+}
+
+std::vector<uint32_t> Host::ListSlots() const {
+  std::vector<std::string> names = cgroup_.Children();
+  std::error_code deleted;
+  for (const auto& entry : fs::directory_iterator(kHostFolder / "slots", deleted)) {
+    names.push_back(entry.path().filename());
+  }
+  std::set<uint32_t> numbers;
+  for (const auto& name : names) {
+    if (const auto number = ParseNumber<uint32_t>(name)) numbers.insert(*number);
+  }
+  return {numbers.begin(), numbers.end()};
+}
+
+Result<Slot> Host::LockSlot(uint32_t number) const {
+  if (number < 1 || number > slot::kMaxSlot) return Fail(Code::kInvalidArgument, "invalid slot");
+  TRY(LockBytes(lock_.get(), number, 1));
+  const std::string name = std::to_string(number);
+  return Slot{number, first_uid_ + number, kHostFolder / "slots" / name, cgroup_.Child(name)};
+}
+
+Result<> PinAsset(const fs::path& source, const fs::path& name) {
+  if (!fs::is_regular_file(source)) {
+    return Fail(Code::kNotFound, "{} is missing; scripts/build makes it", source.native());
+  }
+  const fs::path pinned = kAssetFolder / name;
+  const auto modified = fs::last_write_time(source);
+  if (fs::exists(pinned) && fs::last_write_time(pinned) == modified) return {};
+  // Through the real path, since a link cannot cross from one mount to another.
+  const fs::path draft = fs::current_path() / "host/assets/draft";
+  fs::remove(draft);
+  if (name.extension() != ".erofs" || link(fs::canonical(source).c_str(), draft.c_str()) < 0) {
+    fs::copy_file(source, draft);
+    fs::last_write_time(draft, modified);
+    TRY(Check(chmod(draft.c_str(), 0755), "chmod {}", draft.native()));
+    TRY(Check(fsync(TRY(Open(draft, O_RDONLY)).get()), "sync {}", draft.native()));
+  }
+  fs::create_directories(pinned.parent_path());
+  fs::rename(kAssetFolder / "draft", pinned);
+  return {};
+}
+
+}  // namespace berth::helper

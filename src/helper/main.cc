@@ -1,0 +1,118 @@
+// berth-helper: the only part of Berth that stays root. `berth` starts it as
+//
+//   berth-helper DATA_FOLDER ENGINE ENGINE_BINARY
+//
+// with a socket as descriptor 3, and it exits when that closes. ENGINE and its binary may be empty.
+#include <fcntl.h>
+#include <fmt/ranges.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "base/log.h"
+#include "helper/network.h"
+#include "helper/slots.h"
+
+namespace berth::helper {
+namespace {
+
+using slot::Message;
+using slot::Verb;
+
+constexpr int kServerSocket = 3;
+
+class Helper {
+ public:
+  Helper(fs::path data_folder, std::string engine, fs::path engine_binary)
+      : data_folder_(std::move(data_folder)),
+        engine_(std::move(engine)),
+        engine_binary_(std::move(engine_binary)) {}
+
+  Result<> Serve() {
+    while (auto message = slot::Receive(kServerSocket)) {
+      slot::Request request;
+      if (message->bytes.size() != sizeof request || message->descriptors.empty()) break;
+      std::memcpy(&request, message->bytes.data(), sizeof request);
+      Dispatch(request, message->descriptors);
+    }
+    return host_ ? host_->Release() : Ok();
+  }
+
+ private:
+  void Dispatch(const slot::Request& request, const std::vector<UniqueFd>& descriptors) {
+    const auto reply = [&](auto work) {
+      std::ignore = slot::SendReply(descriptors.front().get(), Caught(work));
+    };
+    if (!host_) {
+      reply([&] { return Claim(); });
+    } else if (request.verb == Verb::kSocket) {
+      reply([&] { return MakeSocket(descriptors.back()); });
+    } else if (request.verb == Verb::kList) {
+      reply([&] {
+        return Result<Message>(Message{fmt::to_string(fmt::join(host_->ListSlots(), " "))});
+      });
+    } else if (request.verb == Verb::kPublish) {
+      reply([&]() -> Result<Message> {
+        TRY(host_->Publish());
+        return Message();
+      });
+    } else if (fork() == 0) {  // If that fails, the server sees the reply socket close.
+      close(kServerSocket);
+      signal(SIGCHLD, SIG_DFL);
+      reply([&] { return ServeSlotRequest(*host_, recipe_.get(), request); });
+      _exit(0);
+    }
+  }
+
+  Result<Message> Claim() {
+    host_.emplace(TRY(Host::Claim(data_folder_)));
+    own_network_ = TRY(EnterNewNetwork());
+    fs::current_path(data_folder_);
+    if (!engine_.empty()) {
+      const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
+      TRY(PinAsset(programs / "images/base.erofs", "images/base.erofs"));
+      recipe_ = TRY(MakeGvisorRecipe(programs, engine_binary_));
+    }
+    return Message{std::to_string(host_->server_uid())};
+  }
+
+  Result<Message> MakeSocket(const UniqueFd& network) {
+    TRY(Check(setns(network.get(), CLONE_NEWNET), "enter a slot's network"));
+    auto made = Own(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "create a socket");
+    TRY(Check(setns(own_network_.get(), CLONE_NEWNET), "leave a slot's network"));
+    Message message;
+    message.descriptors.push_back(TRY(std::move(made)));
+    return message;
+  }
+
+  fs::path data_folder_;
+  std::string engine_;
+  fs::path engine_binary_;
+  std::optional<Host> host_;
+  std::unique_ptr<Recipe> recipe_;
+  UniqueFd own_network_;
+};
+
+}  // namespace
+}  // namespace berth::helper
+
+int main(int argc, char** argv) {
+  if (argc != 4) {
+    fmt::print(stderr, "berth-helper is started by `berth serve`, not by hand.\n");
+    return 2;
+  }
+  umask(022);
+  // Engines are orphaned by their launchers. Take them in, and have the kernel reap every child.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  signal(SIGCHLD, SIG_IGN);
+  // A service manager signals every process at once, but the server needs its helper to stop.
+  signal(SIGTERM, SIG_IGN);
+  berth::helper::Helper helper(argv[1], argv[2], argv[3]);
+  const auto served = berth::Caught([&] { return helper.Serve(); });
+  if (!served) berth::LogError("berth-helper: {}", served.error().message);
+  return served ? 0 : 1;
+}

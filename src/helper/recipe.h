@@ -1,0 +1,36 @@
+// How an engine is launched in a slot. Each call runs as root, in a worker process of its own.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "helper/host.h"
+
+namespace berth::helper {
+
+struct Launched {
+  pid_t pid;
+  UniqueFd log;
+  UniqueFd control;
+};
+
+class Recipe {
+ public:
+  virtual ~Recipe() = default;
+
+  // The caller is in the slot's new network namespace; its folder and cgroup exist.
+  virtual Result<Launched> Prepare(const Slot& slot, const fs::path& image, slot::Size size) = 0;
+  virtual Result<> Boot(const Slot& slot) = 0;
+  virtual Result<> Restore(const Slot& slot, const fs::path& snapshot) = 0;
+  // Fills the empty folder `snapshot`.
+  virtual Result<> Snapshot(const Slot& slot, const fs::path& snapshot) = 0;
+};
+
+// Each pins its programs, which it finds in `programs` unless the operator names an engine binary.
+Result<std::unique_ptr<Recipe>> MakeGvisorRecipe(const fs::path& programs, const fs::path& runsc);
+
+// Runs a program to its end, and returns a descriptor of what it, and any process that it leaves
+// running, prints. That is cut at a fixed size, since a guest may control it.
+Result<UniqueFd> RunLogged(std::vector<std::string> arguments);
+
+}  // namespace berth::helper

@@ -1,0 +1,110 @@
+#include "helper/slots.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "helper/network.h"
+
+namespace berth::helper {
+namespace {
+
+using slot::Message;
+using slot::Verb;
+
+Result<> CheckSize(slot::Size size) {
+  if (size.vcpus < 1 || size.vcpus > 32 || size.memory_mib < 128 || size.memory_mib > 256 * 1024 ||
+      size.disk_mib < 16 || size.disk_mib > 4096 * 1024) {
+    return Fail(Code::kInvalidArgument, "invalid size");
+  }
+  return {};
+}
+
+// The `engine` file holds the engine's pid and the guest's memory size.
+Result<Message> Adopt(const Slot& slot) {
+  const std::string engine = TRY(ReadFile(slot.folder / "engine"));
+  const auto [pid_text, memory_text] = Cut(engine, ' ');
+  const pid_t pid = ParseNumber<pid_t>(pid_text).value_or(0);
+  const uint64_t memory_mib = ParseNumber<uint64_t>(memory_text).value_or(0);
+  UniqueFd network(open(fmt::format("/proc/{}/ns/net", pid).c_str(), O_RDONLY | O_CLOEXEC));
+  UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  // The pid may have been reused, so ask the cgroup, and only now.
+  if (!network || !process || std::ranges::count(slot.cgroup.Processes(), pid) == 0) {
+    return Fail(Code::kNotFound, "the engine is no longer running");
+  }
+  Message handles;
+  handles.descriptors.push_back(std::move(network));
+  handles.descriptors.push_back(std::move(process));
+  handles.descriptors.push_back(TRY(slot.cgroup.WatchMemory(memory_mib * kMiB)));
+  return handles;
+}
+
+Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& request) {
+  TRY(CheckSize(request.size));
+  const fs::path image = kAssetFolder / "images" / (TRY(request.name.Checked()) + ".erofs");
+  // The slot's uid may pass through, and no other.
+  TRY(Check(mkdir(slot.folder.c_str(), 0710), "create {}", slot.folder.native()));
+  TRY(Check(chown(slot.folder.c_str(), 0, slot.uid), "chown {}", slot.folder.native()));
+  TRY(slot.cgroup.Create());
+  TRY(EnterNewNetwork());
+  // If the host itself runs out of memory, a sandbox goes before the server does.
+  TRY(WriteFile("/proc/self/oom_score_adj", "500"));
+  Launched launched = TRY(recipe.Prepare(slot, image, request.size));
+  TRY(WriteFile(slot.folder / "engine",
+                fmt::format("{} {}", launched.pid, request.size.memory_mib)));
+  Message handles = TRY(Adopt(slot));
+  handles.descriptors.push_back(std::move(launched.log));
+  if (launched.control) handles.descriptors.push_back(std::move(launched.control));
+  return handles;
+}
+
+Result<> Snapshot(const Slot& slot, Recipe& recipe, const fs::path& snapshot) {
+  const fs::path draft = slot.folder / "snapshot";
+  fs::create_directory(draft);
+  TRY(recipe.Snapshot(slot, draft));
+  fs::remove_all(snapshot);
+  fs::rename(draft, snapshot);
+  return {};
+}
+
+Result<> Destroy(const Slot& slot) {
+  TRY(slot.cgroup.Destroy());
+  fs::remove_all(slot.folder);
+  return {};
+}
+
+Result<fs::path> SnapshotFolder(const slot::Request& request) {
+  return kHostFolder / "snapshots" / TRY(request.name.Checked());
+}
+
+}  // namespace
+
+Result<Message> ServeSlotRequest(const Host& host, Recipe* recipe, const slot::Request& request) {
+  const Slot slot = TRY(host.LockSlot(request.slot));
+  if (request.verb == Verb::kAdopt) return Adopt(slot);
+  if (request.verb == Verb::kDestroy) {
+    TRY(Destroy(slot));
+    return Message();
+  }
+  if (recipe == nullptr) return Fail(Code::kInvalidArgument, "the helper has no engine");
+  switch (request.verb) {
+    case Verb::kPrepare:
+      return Prepare(slot, *recipe, request);
+    case Verb::kBoot:
+      TRY(recipe->Boot(slot));
+      return Message();
+    case Verb::kRestore:
+      TRY(recipe->Restore(slot, TRY(SnapshotFolder(request))));
+      return Message();
+    case Verb::kSnapshot:
+      TRY(Snapshot(slot, *recipe, TRY(SnapshotFolder(request))));
+      return Message();
+    default:
+      return Fail(Code::kInvalidArgument, "invalid request");
+  }
+}
+
+}  // namespace berth::helper

@@ -1,0 +1,112 @@
+#include "ingress/ingress.h"
+
+#include "crypto/digest.h"
+#include "http/relay.h"
+#include "ingress/envd.h"
+#include "wire/guest.h"
+
+namespace berth::ingress {
+namespace {
+
+struct Destination {
+  std::string id;
+  std::optional<uint16_t> port;  // Nothing if malformed.
+};
+
+// From the routing headers, or else from a Host like "49983-<id>.<domain>".
+std::optional<Destination> NamedDestination(const http::Headers& headers) {
+  if (const auto id = headers.Find("E2b-Sandbox-Id")) {
+    const auto port = headers.Find("E2b-Sandbox-Port");
+    return Destination{std::string(*id), port ? ParseNumber<uint16_t>(*port) : wire::kGuestPort};
+  }
+  const auto [label, domain] = Cut(headers.Get("Host"), '.');
+  const auto [port_text, id] = Cut(label, '-');
+  const auto port = ParseNumber<uint16_t>(port_text);
+  // A host such as 10-0-0-1.example.com has a hyphen in what would be the id.
+  if (!port || id.empty() || domain.empty() || id.find('-') != id.npos) return std::nullopt;
+  return Destination{std::string(id), port};
+}
+
+// The SDKs look for "was not found" in this text.
+http::Response NotRunning(std::string_view id) {
+  return http::ErrorResponse({Code::kBadGateway, "The sandbox was not found"}, {{"sandboxId", id}});
+}
+
+http::Response Preflight(const http::Headers& request) {
+  return {
+      204,
+      {{"Access-Control-Allow-Methods", "GET, HEAD, POST"},
+       {"Access-Control-Allow-Headers", std::string(request.Get("Access-Control-Request-Headers"))},
+       {"Access-Control-Max-Age", "7200"}}};
+}
+
+Result<> Authorize(const http::Exchange& exchange, const std::optional<SignedUrl>& url,
+                   std::string_view access_token) {
+  if (exchange.target.path == "/health") return {};
+  const auto token = exchange.request.headers.Find("X-Access-Token");
+  if (token && SecretsEqual(*token, access_token)) return {};
+  if (token) return Fail(Code::kUnauthenticated, "the X-Access-Token is not this sandbox's");
+  if (!url)
+    return Fail(Code::kUnauthenticated, "an X-Access-Token header or a signature is required");
+  if (!url->SignedWith(access_token)) return Fail(Code::kUnauthenticated, "invalid signature");
+  if (url->Expired(Now())) return Fail(Code::kUnauthenticated, "signature is already expired");
+  return {};
+}
+
+}  // namespace
+
+bool Ingress::Takes(const http::Exchange& exchange) {
+  // A browser's preflight comes without the routing headers.
+  return NamedDestination(exchange.request.headers) || exchange.target.path == "/files" ||
+         (exchange.request.method == "OPTIONS" && IsEnvdPath(exchange.target.path));
+}
+
+// A signed URL names no sandbox, so try each one's token.
+Result<std::string> Ingress::FindSigner(const http::Exchange& exchange, const SignedUrl& url) {
+  const std::string client = exchange.peer.address().to_string();
+  if (!searches_.Allows(client, Clock::now())) {
+    return Fail(Code::kResourceExhausted, "too many invalid signatures from this address");
+  }
+  for (const records::SandboxRecord* record : fleet_.Running()) {
+    if (url.SignedWith(record->access_token)) return record->id;
+  }
+  searches_.Missed(client, Clock::now());
+  return Fail(Code::kUnauthenticated, "invalid signature, or its sandbox is no longer running");
+}
+
+Task<Result<>> Ingress::Serve(http::Exchange& exchange) {
+  // A guest's bytes are served from the API's origin, so a browser must not run them there.
+  exchange.reply_headers = {{"Access-Control-Allow-Origin", "*"},
+                            {"Access-Control-Expose-Headers", "*"},
+                            {"Content-Security-Policy", "sandbox"},
+                            {"X-Content-Type-Options", "nosniff"}};
+  const http::Headers& headers = exchange.request.headers;
+  if (exchange.request.method == "OPTIONS") co_return co_await exchange.Reply(Preflight(headers));
+
+  const auto url = CO_TRY(SignedUrl::Parse(exchange.request.method, exchange.target));
+  auto destination = NamedDestination(headers);
+  if (!destination) {
+    if (!url)
+      co_return Fail(Code::kUnauthenticated, "a signature or an E2b-Sandbox-Id is required");
+    destination = Destination{CO_TRY(FindSigner(exchange, *url)), wire::kGuestPort};
+  }
+  if (!destination->port) co_return Fail(Code::kInvalidArgument, "E2b-Sandbox-Port must be a port");
+  const auto sandbox = fleet_.Find(destination->id);
+  if (!sandbox) co_return co_await exchange.Reply(NotRunning(destination->id));
+  if (destination->port != wire::kGuestPort) {
+    co_return Fail(Code::kUnimplemented, "Berth does not support reaching a guest's ports yet");
+  }
+  CO_TRY(Authorize(exchange, url, sandbox->record().access_token));
+  if (!IsEnvdPath(exchange.target.path)) {
+    co_return Fail(Code::kNotFound, "a sandbox has no {}", exchange.target.path);
+  }
+
+  exchange.request = ForGuest(std::move(exchange.request), exchange.target);
+  Result<> relayed = co_await http::Relay(exchange, sandbox->client(), PassesFromGuest);
+  if (!relayed && !sandbox->running() && !exchange.connection.begun()) {
+    co_return co_await exchange.Reply(NotRunning(destination->id));
+  }
+  co_return relayed;
+}
+
+}  // namespace berth::ingress

@@ -1,0 +1,39 @@
+// A machine with berth-guest running in it. The guest is hostile: every call has a deadline, and
+// every reply a limit.
+#pragma once
+
+#include <memory>
+
+#include "engine/slots.h"
+#include "http/client.h"
+#include "sandbox/template.h"
+
+namespace berth::sandbox {
+
+class Guest {
+ public:
+  explicit Guest(std::unique_ptr<engine::Machine> machine);
+  ~Guest() { client_.Close(); }
+
+  engine::Machine& machine() { return *machine_; }
+  http::Client& client() { return client_; }
+
+  // Waits for berth-guest's first answer, and keeps the connection.
+  Task<Result<>> WaitUntilReady();
+  // Gives the guest its variables, its default user, the time and fresh entropy.
+  Task<Result<>> Init(const Template& source, StringMap envs);
+  // Runs a command the way the SDKs do, so that the next one finds its caches warm.
+  Task<Result<>> Warm(std::string command);
+  // Tells the guest whenever its memory runs short, so that it can kill the culprits. Never
+  // returns.
+  Task<> ReportMemoryPressure();
+
+ private:
+  Task<Result<>> PollHealth();
+  Task<Result<http::Response>> Call(http::RequestHead head, std::string body);
+
+  std::unique_ptr<engine::Machine> machine_;
+  http::Client client_;
+};
+
+}  // namespace berth::sandbox

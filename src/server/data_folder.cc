@@ -1,0 +1,87 @@
+#include "server/data_folder.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "base/random.h"
+
+namespace berth::server {
+namespace {
+
+constexpr std::string_view kKeyLine = "export E2B_API_KEY=";
+
+std::optional<std::string> KeyIn(const fs::path& file) {
+  const std::string text = ReadFile(file).value_or("");
+  for (const auto line : Split(text, '\n')) {
+    const std::string_view key = Trim(line.substr(std::min(line.size(), kKeyLine.size())));
+    // Only a key of our own making: a file that was cut short must not leave a weak one.
+    if (line.starts_with(kKeyLine) && key.starts_with("e2b_") && key.size() == 44 &&
+        key.find_first_not_of("0123456789abcdef", 4) == key.npos) {
+      return std::string(key);
+    }
+  }
+  return std::nullopt;
+}
+
+std::string UrlOf(const http::Endpoint& listening) {
+  const auto address = listening.address();
+  if (address.is_unspecified()) return fmt::format("http://127.0.0.1:{}", listening.port());
+  if (address.is_v6())
+    return fmt::format("'http://[{}]:{}'", address.to_string(), listening.port());
+  return fmt::format("http://{}:{}", address.to_string(), listening.port());
+}
+
+}  // namespace
+
+std::string DomainOf(const http::Endpoint& listening) {
+  return fmt::format("localhost:{}", listening.port());
+}
+
+Result<DataFolder> DataFolder::Lock(const fs::path& path) {
+  std::error_code error;
+  if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all);
+  if (error) return FailWithErrno(error.value(), "cannot make the data folder " + path.native());
+  UniqueFd lock = TRY(Open(path / "lock", O_RDWR | O_CREAT | O_NOFOLLOW, 0644));
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) < 0) {
+    return Fail(Code::kConflict, "another Berth server (process {}) is using the data folder {}",
+                Trim(ReadFile(path / "lock").value_or("")), path.native());
+  }
+  TRY(Check(ftruncate(lock.get(), 0), "empty the lock file"));
+  TRY(WriteAll(lock.get(), fmt::format("{}\n", getpid())));
+  return DataFolder(fs::canonical(path), std::move(lock));
+}
+
+Result<std::string> DataFolder::DraftEnv(const http::Endpoint& listening) const {
+  const fs::path draft = path_ / "env.new";
+  const std::string key =
+      KeyIn(path_ / "env").value_or(KeyIn(draft).value_or("e2b_" + Hex(RandomBytes(20))));
+  const fs::path next = path_ / "env.next";
+  fs::remove(next);
+  const UniqueFd file = TRY(Open(next, O_WRONLY | O_CREAT | O_EXCL));
+  TRY(WriteAll(file.get(), fmt::format("export E2B_API_URL={0}\n"
+                                       "export E2B_SANDBOX_URL={0}\n"
+                                       "export E2B_VOLUME_API_URL={0}\n"
+                                       "export E2B_DOMAIN={1}\n"
+                                       "{2}{3}\n",
+                                       UrlOf(listening), DomainOf(listening), kKeyLine, key)));
+  // This is the only copy of the key, so at every moment one whole file must hold it.
+  TRY(Check(fsync(file.get()), "sync {}", next.native()));
+  fs::rename(next, draft);
+  fs::remove(path_ / "env");
+  return key;
+}
+
+Result<> DataFolder::Confine(uid_t uid) const {
+  umask(077);
+  TRY(Check(chroot((path_ / "server").c_str()), "enter the data folder"));
+  TRY(Check(chdir("/"), "enter the data folder"));
+  TRY(Check(setgroups(0, nullptr), "drop groups"));
+  TRY(Check(setresgid(uid, uid, uid), "become group {}", uid));
+  TRY(Check(setresuid(uid, uid, uid), "become user {}", uid));
+  return Check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "give up privileges");
+}
+
+}  // namespace berth::server

@@ -1,0 +1,40 @@
+// The data folder, as root sees it before the server drops its privileges.
+//
+//   lock      held by the running server, and holding its pid
+//   env       how to point an SDK at the server; present once it is ready
+//   server/   the server's own, and all that it can see once it runs
+//   host/     berth-helper's: slots, snapshots, and the programs and images that they use
+#pragma once
+
+#include <string>
+
+#include "base/fd.h"
+#include "http/server.h"
+
+namespace berth::server {
+
+class DataFolder {
+ public:
+  // Creates it if need be, and locks it for the life of this object.
+  static Result<DataFolder> Lock(const fs::path& path);
+
+  const fs::path& path() const { return path_; }
+
+  // Withdraws `env`, and writes its successor for the helper to publish. Returns the API key in it,
+  // which is the previous one's if there was one.
+  Result<std::string> DraftEnv(const http::Endpoint& listening) const;
+
+  // Gives up root for good, and makes `server/` the root folder.
+  Result<> Confine(uid_t uid) const;
+
+ private:
+  DataFolder(fs::path path, UniqueFd lock) : path_(std::move(path)), lock_(std::move(lock)) {}
+
+  fs::path path_;
+  UniqueFd lock_;
+};
+
+// The value of E2B_DOMAIN.
+std::string DomainOf(const http::Endpoint& listening);
+
+}  // namespace berth::server
