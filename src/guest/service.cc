@@ -1,1 +1,66 @@
+#include "guest/service.h"
 
+#include "guest/errors.h"
+#include "guest/files/download.h"
+#include "guest/files/methods.h"
+#include "guest/files/upload.h"
+#include "guest/init/machine.h"
+#include "guest/process/methods.h"
+
+namespace berth::guest {
+namespace {
+
+Task<Result<>> NoContent(http::Exchange& exchange) { return exchange.Reply({204}); }
+
+}  // namespace
+
+Service::Service(const Executor& executor, ProcessTable& processes, Options options)
+    : init_(std::move(options.init)),
+      sandbox_(options.accounts_folder),
+      watch_methods_(executor, sandbox_),
+      memory_guard_(executor, processes),
+      routes_{
+          {"GET /health", NoContent},
+          {"GET /envs", std::bind_front(&Service::ListVariables, this)},
+          {"GET /files", std::bind_front(Download, std::ref(sandbox_))},
+          {"POST /files", std::bind_front(Upload, std::ref(sandbox_))},
+          {fmt::format("POST {}", wire::kInitPath), std::bind_front(&Service::Initialize, this)},
+          {fmt::format("POST {}", wire::kMemoryPath), std::bind_front(&Service::GuardMemory, this)},
+      } {
+  routes_.merge(ProcessRoutes(sandbox_, processes, init_ ? &*init_ : nullptr));
+  routes_.merge(FilesystemRoutes(sandbox_));
+  routes_.merge(watch_methods_.routes());
+}
+
+Task<Result<>> Service::Handle(http::Exchange& exchange) {
+  const std::string& method = exchange.request.method;
+  const std::string& path = exchange.target.path;
+  const auto route = routes_.find(fmt::format("{} {}", method == "HEAD" ? "GET" : method, path));
+  if (route != routes_.end()) {
+    Result<> handled = co_await route->second(exchange);
+    co_return handled ? Ok() : Failure(Classify(std::move(handled.error())));
+  }
+  if (routes_.contains("GET " + path) || routes_.contains("POST " + path)) {
+    co_return Fail(Code::kMethodNotAllowed, "{} does not take {}", path, method);
+  }
+  co_return Fail(Code::kNotFound, "there is no {}", path);
+}
+
+Task<Result<>> Service::Initialize(http::Exchange& exchange) {
+  const std::string body = CO_TRY(co_await exchange.connection.ReadAll(wire::kMaxMessageBytes));
+  wire::Init settings = CO_TRY(wire::Init::Parse(body));
+  if (init_) Refresh(settings);
+  sandbox_.Configure(std::move(settings));
+  co_return co_await NoContent(exchange);
+}
+
+Task<Result<>> Service::GuardMemory(http::Exchange& exchange) {
+  if (init_) memory_guard_.Alert();
+  return NoContent(exchange);
+}
+
+Task<Result<>> Service::ListVariables(http::Exchange& exchange) {
+  return exchange.Reply(http::JsonResponse(200, ToJson(sandbox_.variables())));
+}
+
+}  // namespace berth::guest

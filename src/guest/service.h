@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "guest/files/watch_methods.h"
+#include "guest/init/memory_guard.h"
+#include "guest/init/task_limit.h"
+#include "guest/process/table.h"
+#include "guest/rpc.h"
+#include "guest/sandbox.h"
+
+namespace berth::guest {
+
+// Everything that berth-guest answers. It checks no token: the host has done that.
+class Service {
+ public:
+  struct Options {
+    fs::path accounts_folder = "/etc";
+    // What BecomeInit returned. Without it, nothing about the machine is ever changed.
+    std::optional<TaskLimit> init;
+  };
+
+  Service(const Executor& executor, ProcessTable& processes, Options options);
+
+  Task<Result<>> Handle(http::Exchange& exchange);
+
+ private:
+  Task<Result<>> Initialize(http::Exchange& exchange);
+  Task<Result<>> GuardMemory(http::Exchange& exchange);
+  Task<Result<>> ListVariables(http::Exchange& exchange);
+
+  const std::optional<TaskLimit> init_;
+  Sandbox sandbox_;
+  WatchMethods watch_methods_;
+  MemoryGuard memory_guard_;
+  Routes routes_;
+};
+
+}  // namespace berth::guest
