@@ -12,6 +12,8 @@
 namespace berth::guest {
 namespace {
 
+constexpr off_t kMaxAheadBytes = 8 << 20;
+
 // Claims the space for a file to grow, so that a full disk shows before anything is overwritten.
 Result<> Reserve(int fd, off_t old_size, off_t new_size) {
   if (new_size <= old_size || fallocate(fd, 0, 0, new_size) == 0) return {};
@@ -33,7 +35,7 @@ Result<> FileWriter::Write(std::string_view bytes) {
     return {};
   }
   if (!staging_) TRY(BeginStaging());
-  return WriteAll(staging_.get(), bytes);
+  return Stage(bytes);
 }
 
 Result<> FileWriter::Commit(const StringMap& metadata) {
@@ -69,7 +71,18 @@ Result<> FileWriter::BeginStaging() {
   if (struct stat old; stat(real_path_.c_str(), &old) == 0) {
     TRY(Check(fchmod(staging_.get(), old.st_mode & ACCESSPERMS), "keep the mode of {}", path_));
   }
-  return WriteAll(staging_.get(), std::exchange(held_, {}));
+  return Stage(std::exchange(held_, {}));
+}
+
+Result<> FileWriter::Stage(std::string_view bytes) {
+  staged_bytes_ += std::ssize(bytes);
+  // Without blocks allocated ahead, ext4 would write the whole file to disk when it is renamed.
+  if (staged_bytes_ > allocated_bytes_) {
+    const off_t start =
+        std::exchange(allocated_bytes_, staged_bytes_ + std::min(staged_bytes_, kMaxAheadBytes));
+    fallocate(staging_.get(), 0, start, allocated_bytes_ - start);
+  }
+  return WriteAll(staging_.get(), bytes);
 }
 
 // To a watcher a new file is exactly CREATE, CHMOD and WRITE, which E2B's clients rely on.
@@ -93,6 +106,7 @@ Result<> FileWriter::CommitInPlace(const StringMap& metadata) {
 }
 
 Result<> FileWriter::CommitStaged(const StringMap& metadata) {
+  TRY(Check(ftruncate(staging_.get(), staged_bytes_), "truncate"));
   TRY(WriteMetadata(staging_.get(), metadata));
   // Watchers see the rename as a WRITE, so a new file is first announced in the usual way.
   if (!TRY(PreparePath())) TRY(Create(path_, 0));

@@ -33,6 +33,7 @@ class FileWriter {
   Result<bool> PreparePath() const;
   Result<UniqueFd> Create(const std::string& path, int flags) const;
   Result<> BeginStaging();
+  Result<> Stage(std::string_view bytes);
   Result<> CommitInPlace(const StringMap& metadata);
   Result<> CommitStaged(const StringMap& metadata);
 
@@ -42,6 +43,8 @@ class FileWriter {
   std::string real_path_;     // With links resolved, so that renaming replaces their target.
   std::string staging_path_;  // Empty unless there is such a file.
   UniqueFd staging_;
+  off_t staged_bytes_ = 0;
+  off_t allocated_bytes_ = 0;
 };
 
 }  // namespace berth::guest
