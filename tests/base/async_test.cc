@@ -1,0 +1,61 @@
+#include "base/async.h"
+
+#include "base/defer.h"
+#include "support/testing.h"
+
+namespace berth {
+namespace {
+
+Task<> Hang(int& unwound) {
+  const Defer count([&] { ++unwound; });
+  co_await Forever();
+  ADD_FAILURE() << "ran on after it was cancelled";
+}
+
+TEST(Async, RaceUnwindsTheLoserBeforeItReturns) {
+  RunAsync([]() -> Task<> {
+    int unwound = 0;
+    EXPECT_FALSE(co_await Race(Hang(unwound), Sleep(1ms)));
+    EXPECT_EQ(unwound, 1);
+  });
+}
+
+TEST(Async, WithTimeoutNamesWhatTimedOut) {
+  RunAsync([]() -> Task<> {
+    const auto slow = []() -> Task<Result<int>> {
+      co_await Forever();
+      co_return 1;
+    };
+    const auto result = co_await WithTimeout(1ms, "the wait", slow());
+    EXPECT_THAT(result, FailsWith(Code::kDeadlineExceeded, "the wait timed out"));
+  });
+}
+
+TEST(Async, CancellingASetReachesTasksInsideARace) {
+  RunAsync([]() -> Task<> {
+    int unwound = 0;
+    const auto both = [&]() -> Task<> { co_await Race(Hang(unwound), Hang(unwound)); };
+    TaskSet tasks(co_await asio::this_coro::executor);
+    tasks.Spawn(both());
+    co_await Sleep(1ms);
+    tasks.Cancel();
+    co_await tasks.Join();
+    EXPECT_EQ(unwound, 2);
+  });
+}
+
+TEST(Async, SignalWakesEveryWaiter) {
+  RunAsync([]() -> Task<> {
+    const Executor executor = co_await asio::this_coro::executor;
+    Signal signal(executor);
+    TaskSet tasks(executor);
+    for (int i = 0; i < 3; ++i) tasks.Spawn(signal.Wait());
+    co_await Sleep(1ms);
+    EXPECT_EQ(tasks.size(), 3);
+    signal.NotifyAll();
+    co_await tasks.Join();
+  });
+}
+
+}  // namespace
+}  // namespace berth
