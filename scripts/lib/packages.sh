@@ -31,7 +31,6 @@ build_packages=(
   libfmt-dev
   libnl-3-dev
   libnl-route-3-dev
-  libspdlog-dev
   libsqlite3-dev
   libsqlitecpp-dev
   libssl-dev

@@ -156,6 +156,7 @@ Result<> Serve(const Settings& settings) {
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
   TRY(Check(setrlimit(RLIMIT_NOFILE, &descriptors), "raise the limit on descriptors"));
+  LogInfo("engine: gvisor, the only one in this build");
   const fs::path runsc = settings.runsc.empty() ? "" : fs::absolute(settings.runsc);
   auto helper = TRY(engine::HelperClient::Start(folder.path(), "gvisor", runsc));
   return RunWith(helper, ServeWith(settings, folder, helper, std::move(listener)));
