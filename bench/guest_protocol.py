@@ -1,0 +1,75 @@
+"""Requests in the protocol that berth-guest and envd share, and checks of their replies."""
+
+import base64
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import urlencode
+
+from bench.client import Reply, request
+from bench.errors import require
+
+PORT = 49983
+HEALTH = request("GET", "/health", {})
+
+
+def start(headers: Mapping[str, str], program: str, *arguments: str) -> bytes:
+    message = json.dumps({"process": {"cmd": program, "args": arguments}, "stdin": False}).encode()
+    return request(
+        "POST",
+        "/process.Process/Start",
+        {"Content-Type": "application/connect+json", "Connect-Protocol-Version": "1", **headers},
+        b"\0" + len(message).to_bytes(4) + message,
+    )
+
+
+def list_folder(path: PurePath) -> bytes:
+    return request(
+        "POST",
+        "/filesystem.Filesystem/ListDir",
+        {"Content-Type": "application/json", "Connect-Protocol-Version": "1"},
+        json.dumps({"path": str(path), "depth": 1}).encode(),
+    )
+
+
+def file_target(path: PurePath) -> str:
+    return "/files?" + urlencode({"path": path})
+
+
+def download(path: PurePath) -> bytes:
+    return request("GET", file_target(path), {})
+
+
+def upload_raw(path: PurePath, content: bytes) -> bytes:
+    return request("POST", file_target(path), {"Content-Type": "application/octet-stream"}, content)
+
+
+def upload_multipart(path: PurePath, content: bytes) -> bytes:
+    boundary = "5f1c0e7a9b3d4c62a8e0d7b6c5f4a391"
+    head = f'--{boundary}\r\nContent-Disposition: form-data; name="file"; filename="f"\r\n\r\n'
+    return request(
+        "POST",
+        file_target(path),
+        {"Content-Type": f"multipart/form-data; boundary={boundary}"},
+        head.encode() + content + f"\r\n--{boundary}--\r\n".encode(),
+    )
+
+
+def _frames(body: bytes) -> Iterator[tuple[int, Any]]:
+    position = 0
+    while position < len(body):
+        end = position + 5 + int.from_bytes(body[position + 1 : position + 5])
+        yield body[position], json.loads(body[position + 5 : end])
+        position = end
+
+
+def output_of(reply: Reply) -> bytes:
+    """The standard output of a command, which must have run to a successful end."""
+    *messages, (flag, trailer) = _frames(reply.body())
+    require(flag == 2 and "error" not in trailer, f"the command's stream ended with {trailer}")
+    events = [message["event"] for _, message in messages]
+    require("start" in events[0], "the command's stream lacks its start")
+    ending = events[-1].get("end", {})
+    require(ending.get("status") == "exit status 0", f"the command ended with {ending}")
+    return b"".join(base64.b64decode(event.get("data", {}).get("stdout", "")) for event in events)

@@ -1,0 +1,71 @@
+"""Figures, and how a row of two is judged."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    engine: str | None  # None for a program that is an engine itself.
+    unit: str
+    samples: Sequence[float]
+
+    @staticmethod
+    def of_seconds(name: str, engine: str | None, seconds: Sequence[float]) -> "Figure":
+        return Figure(name, engine, "ms", [sample * 1000 for sample in seconds])
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+    @property
+    def tail(self) -> tuple[str, float]:
+        """The bad end of the samples, and what it is called."""
+        ordered = sorted(self.samples)
+        if self.unit == "/s":
+            return "min", ordered[0]
+        if len(ordered) < 100:
+            return "max", ordered[-1]
+        return "p99", ordered[math.ceil(len(ordered) * 0.99) - 1]
+
+
+@dataclass(frozen=True)
+class Target:
+    """Bounds on the ratio, which is Berth's median over the other's, or a speed-up: the reverse."""
+
+    text: str
+    at_least: float = 0
+    at_most: float = math.inf
+    speed_up: bool = False
+
+
+def faster(times: int) -> Target:
+    return Target(f"{times}x faster" if times > 1 else "no slower", at_least=times, speed_up=True)
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    berth: Figure
+    beside: Figure | None = None
+    target: Target | None = None
+    skipped: str = ""  # Why there is nothing beside it.
+    failed: str = ""  # Why the target is missed whatever the ratio.
+
+    @property
+    def ratio(self) -> float | None:
+        if self.beside is None:
+            return None
+        share = self.berth.median / self.beside.median
+        return 1 / share if self.target and self.target.speed_up else share
+
+    @property
+    def met(self) -> bool | None:
+        if self.failed:
+            return False
+        if self.target is None or self.ratio is None:
+            return None
+        return self.target.at_least <= self.ratio <= self.target.at_most

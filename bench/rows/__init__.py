@@ -1,0 +1,15 @@
+"""The table's rows, in groups that share a setup. A function's docstring is its line of --help."""
+
+from collections.abc import Callable, Iterable
+
+from bench.context import Context
+from bench.results import Row
+from bench.rows import burst, create, daemon, memory, sdk
+
+GROUPS: dict[str, Callable[[Context], Iterable[Row]]] = {
+    "create": create.measure,
+    "sdk": sdk.measure,
+    "burst": burst.measure,
+    "daemon": daemon.measure,
+    "memory": memory.measure,
+}

@@ -1,0 +1,105 @@
+"""A Berth server of the benchmark's own, and its control API."""
+
+import json
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from bench import guest_protocol, host
+from bench.client import Connection, Reply, request
+from bench.errors import require
+from bench.programs import BUILD, background, run, wait_until
+
+# Longer than the pool holds back a refill, so that its pause does not pass for rest.
+_REST_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    id: str
+    headers: dict[str, str]  # They route a request to its guest daemon.
+
+    @staticmethod
+    def created_by(reply: Reply) -> "Sandbox":
+        fields = json.loads(reply.body(201))
+        headers = {
+            "E2b-Sandbox-Id": fields["sandboxID"],
+            "E2b-Sandbox-Port": str(guest_protocol.PORT),
+            "X-Access-Token": fields["envdAccessToken"],
+        }
+        return Sandbox(fields["sandboxID"], headers)
+
+
+class Server:
+    def __init__(self, pid: int, folder: Path, engine: str) -> None:
+        self.pid = pid
+        self.engine = engine
+        self.env = dict(re.findall(r"^export (\w+)=(.*)$", (folder / "env").read_text(), re.M))
+        self.address = ("127.0.0.1", urlsplit(self.env["E2B_API_URL"]).port or 80)
+        self._key = {"X-API-Key": self.env["E2B_API_KEY"]}
+        self.create_request = request(
+            "POST",
+            "/v2/sandboxes",
+            {"Content-Type": "application/json", **self._key},
+            json.dumps({"templateID": "base", "timeout": 3600}).encode(),
+        )
+        self._slots = folder / "host/slots"
+        claims = Path("/run/berth/claims").iterdir()
+        self._block = next(claim.name for claim in claims if claim.resolve() == folder)
+        wait_until(self._at_rest, "the new server to come to rest")
+        self._pooled_slots = self._count_slots()
+
+    def kill(self, sandbox_id: str) -> None:
+        with closing(Connection(self.address)) as connection:
+            connection.call(request("DELETE", f"/sandboxes/{sandbox_id}", self._key)).body(204)
+
+    def sandbox_processes(self) -> set[int]:
+        return host.cgroup_members(f"berth-{self._block}/*")
+
+    def settle(self, in_use: int = 0) -> None:
+        """Waits until killed sandboxes are gone, the pool is full, and all work on it is over."""
+        wait_until(
+            lambda: self._count_slots() == self._pooled_slots + in_use and self._at_rest(),
+            "the pool to refill and the server to come to rest",
+        )
+
+    def _count_slots(self) -> int:
+        return len(list(self._slots.iterdir()))
+
+    def _at_rest(self) -> bool:
+        def processes() -> set[int]:
+            return host.family(self.pid) | self.sandbox_processes()
+
+        before = processes()
+        ticks = host.cpu_ticks(before)
+        time.sleep(_REST_SECONDS)
+        return host.cpu_ticks(before) - ticks <= 1 and processes() == before
+
+
+def _engine_in(log: str, requested: str) -> str:
+    named = re.search(r"\bengine: (\w+)", log)
+    require(named or requested != "auto", "the server's log names no engine; pass --engine")
+    return named[1] if named else requested
+
+
+@contextmanager
+def serving(engine: str, *options: str) -> Iterator[Server]:
+    # Beside the image, which the server then hard-links. It stays if pruning fails, for a retry.
+    home = Path(tempfile.mkdtemp(prefix="bench.", dir=BUILD))
+    folder, log = home / "data", home / "log"
+    command = [str(BUILD / "berth"), "serve", "--data-dir", str(folder), "--engine", engine]
+    try:
+        with background([*command, "--listen", "127.0.0.1:0", *options], log) as process:
+            wait_until(lambda: (folder / "env").exists() or process.poll() is not None, "Berth")
+            require(process.poll() is None, f"the server stopped: {log.read_text().strip()}")
+            yield Server(process.pid, folder, _engine_in(log.read_text(), engine))
+    finally:
+        if (folder / "lock").exists():
+            run(BUILD / "berth", "prune", "--data-dir", folder, "--all")
+        shutil.rmtree(home)
