@@ -13,7 +13,8 @@ namespace berth::guest {
 namespace {
 
 constexpr std::string_view kLinkName = "eth0";
-constexpr int64_t kTasksPerMib = 2;
+// On gVisor each process costs the host half a MiB that the guest does not see.
+constexpr int64_t kTasksPerMib = 1;
 constexpr rlim_t kOpenFiles = 65536;
 constexpr auto kClockTolerance = 50ms;
 

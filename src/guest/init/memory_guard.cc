@@ -1,8 +1,11 @@
 #include "guest/init/memory_guard.h"
 
+#include <sys/sysinfo.h>
+
 #include <algorithm>
 #include <csignal>
 
+#include "base/defer.h"
 #include "guest/init/meminfo.h"
 
 namespace berth::guest {
@@ -10,9 +13,35 @@ namespace {
 
 constexpr auto kPollInterval = 3ms;
 constexpr auto kCalmPeriod = 2s;
-constexpr int64_t kGrowthBytes = 1 << 20;
-// A victim's memory is counted for a moment after its death, and must not cost another its life.
+constexpr uint64_t kGrowthBytes = 1 << 20;
+// Freed memory is counted for a moment longer, and must not cost a process its life.
 constexpr auto kReleaseTime = 20ms;
+
+// On gVisor this is exact and quick, whereas under load /proc/meminfo lags by half a second. It
+// stays at zero while use is above the total.
+uint64_t FreeBytes() {
+  struct sysinfo info{};
+  sysinfo(&info);
+  return info.freeram * info.mem_unit;
+}
+
+std::vector<ProcessStatus> UserProcesses() {
+  std::vector<ProcessStatus> processes;
+  for (const pid_t pid : ListPids()) {
+    if (auto status = pid == 1 ? std::nullopt : ReadProcessStatus(pid)) {
+      processes.push_back(std::move(*status));
+    }
+  }
+  return processes;
+}
+
+// Children go first, so that no shell wakes to find its job stopped.
+void ContinueAll() {
+  std::vector<pid_t> pids = ListPids();
+  std::ranges::sort(pids, std::greater());
+  for (const pid_t pid : pids) kill(pid, SIGCONT);
+  if (pids.empty()) kill(-1, SIGCONT);  // /proc could not be read.
+}
 
 }  // namespace
 
@@ -32,35 +61,41 @@ void MemoryGuard::Alert() {
 }
 
 Task<> MemoryGuard::Watch() {
-  int64_t level = 0;  // The lowest use since it last grew.
+  uint64_t level = 0;  // The most that was free since use last grew.
   while (Clock::now() < watch_until_) {
-    const MemoryInfo memory = MemoryInfo::Read().value_or(MemoryInfo());
-    level = std::min(level, memory.unreclaimable_bytes);
-    if (memory.unreclaimable_bytes > level + kGrowthBytes) {
-      level = memory.unreclaimable_bytes;
+    const uint64_t free = FreeBytes();
+    if (free == 0) co_await MakeRoom();
+    level = std::max(level, free);
+    if (free + kGrowthBytes < level) {
+      level = free;
       watch_until_ = Clock::now() + kCalmPeriod;
     }
-    const int64_t excess = memory.unreclaimable_bytes - memory.total_bytes;
-    if (excess > 0) Free(excess);
-    co_await Sleep(excess > 0 ? kReleaseTime : kPollInterval);
+    co_await Sleep(kPollInterval);
   }
   watching_ = false;
 }
 
-void MemoryGuard::Free(int64_t bytes) {
-  std::vector<ProcessStatus> processes;
-  for (const pid_t pid : ListPids()) {
-    if (auto status = pid == 1 ? std::nullopt : ReadProcessStatus(pid)) {
-      processes.push_back(std::move(*status));
-    }
-  }
-  for (const ProcessStatus& victim : ChooseVictims(std::move(processes), bytes)) {
-    kill(victim.pid, SIGKILL);
-    if (const auto command = table_.Find({.pid = victim.session})) {
+Task<> MemoryGuard::MakeRoom() {
+  // Left running, many hogs starve the daemon and use up the headroom before it has looked at them.
+  kill(-1, SIGSTOP);
+  const Defer resume(ContinueAll);
+  do {
+    co_await Sleep(kReleaseTime);
+  } while (FreeBytes() == 0 && KillLargest());
+}
+
+bool MemoryGuard::KillLargest() {
+  const MemoryInfo memory = MemoryInfo::Read().value_or(MemoryInfo());
+  const int64_t excess = std::max<int64_t>(memory.unreclaimable_bytes - memory.total_bytes, 1);
+  const std::vector<ProcessStatus> victims = ChooseVictims(UserProcesses(), excess);
+  for (const ProcessStatus& victim : victims) {
+    if (const auto command = table_.Find({.pid = LeaderOf(victim.pid)})) {
       (*command)->NoteOutOfMemory(fmt::format("process {} ({}), which held {} MiB", victim.pid,
                                               victim.name, victim.resident_bytes >> 20));
     }
+    kill(victim.pid, SIGKILL);
   }
+  return !victims.empty();
 }
 
 }  // namespace berth::guest

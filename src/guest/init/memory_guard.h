@@ -23,7 +23,9 @@ class MemoryGuard {
 
  private:
   Task<> Watch();
-  void Free(int64_t bytes);
+  Task<> MakeRoom();
+  // False if there was nobody to kill.
+  bool KillLargest();
 
   const ProcessTable& table_;
   bool watching_ = false;

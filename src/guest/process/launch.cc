@@ -38,7 +38,9 @@ struct Plan {
 // Returns the step that failed, or null.
 const char* PrepareChild(const Plan& plan) {
   if (plan.cgroup_procs >= 0 && write(plan.cgroup_procs, "0", 1) < 0) return "join the cgroup";
-  if (setsid() < 0) return "start a session";
+  // Only a terminal gets a session. That orphans the group, and gVisor hangs up an orphaned group
+  // whenever one member ends while another is stopped.
+  if ((plan.stdio.ours.terminal ? setsid() : setpgid(0, 0)) < 0) return "start a process group";
   for (int number = 0; number < 3; ++number) {
     if (dup2(plan.stdio.theirs[number].get(), number) < 0) return "pass a descriptor";
   }

@@ -17,8 +17,8 @@ struct Program {
   User user;
 };
 
-// Returns once the program runs, as the leader of a new session. One that cannot be run says so on
-// its stderr and exits with 126 or 127, as under a shell. `cgroup_procs` is a cgroup's open
+// Returns once the program runs, as the leader of a new process group. One that cannot be run says
+// so on its stderr and exits with 126 or 127, as under a shell. `cgroup_procs` is a cgroup's open
 // `cgroup.procs` for it to join, or -1.
 Result<pid_t> Launch(Program program, const Stdio& stdio, int cgroup_procs);
 

@@ -80,9 +80,13 @@ Task<> Process::Expire(std::shared_ptr<Process> /*self*/) {
 Task<> Process::Stop(int signal) {
   stopped_ = true;
   if (wait_status_) co_return EndIfDone();
+  // Stopped, a fork bomb cannot starve the search, and parents stay to show who their children are.
+  if (signal == SIGKILL) kill(-pid_, SIGSTOP);
+  std::set<pid_t> groups = GroupsOf(pid_);
   const Clock::time_point limit = Clock::now() + kKillPatience;
-  for (Clock::duration pause = 1ms;
-       SignalSession(pid_, signal) && signal == SIGKILL && Clock::now() < limit; pause *= 2) {
+  for (Clock::duration pause = 1ms; Clock::now() < limit; pause *= 2) {
+    std::erase_if(groups, [&](pid_t group) { return kill(-group, signal) < 0; });
+    if (groups.empty() || signal != SIGKILL) break;
     co_await Sleep(pause);
   }
 }

@@ -11,7 +11,7 @@
 
 namespace berth::guest {
 
-// A command that was begun by Start: the leader of a session, and whatever shares its output.
+// A command that was begun by Start: the leader of a process group, and whatever shares its output.
 //
 // It ends when the leader has exited and the output has closed. A terminal, and a command that was
 // signalled or timed out, end with the leader; what its survivors write later is discarded.
@@ -26,12 +26,12 @@ class Process : public std::enable_shared_from_this<Process> {
   void Supervise(TaskSet& tasks, Clock::time_point deadline);
   void Subscribe(std::shared_ptr<Feed> feed);
 
-  // Signals the whole session, unless the leader has exited. SIGKILL also awaits their end.
+  // Signals all its process groups, unless the leader has exited. SIGKILL also awaits their end.
   Task<> Stop(int signal);
   Result<> Resize(winsize size);
 
   void NoteExit(int wait_status);
-  // A process of its session, `victim`, is being killed for lack of memory.
+  // One of its processes, `victim`, is being killed for lack of memory.
   void NoteOutOfMemory(std::string_view victim);
 
   pid_t pid() const { return pid_; }

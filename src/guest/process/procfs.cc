@@ -1,7 +1,5 @@
 #include "guest/process/procfs.h"
 
-#include <csignal>
-
 #include "base/fd.h"
 #include "base/text.h"
 #include "guest/directory.h"
@@ -16,18 +14,9 @@ std::vector<pid_t> ListPids() {
   return pids;
 }
 
-bool SignalSession(pid_t session, int signal) {
-  // The leader's group goes first and at once, so that none of it escapes by forking.
-  bool found = kill(-session, signal) == 0;
-  for (const pid_t pid : ListPids()) {
-    if (getsid(pid) == session && getpgid(pid) != session) found |= kill(pid, signal) == 0;
-  }
-  return found;
-}
-
 std::optional<ProcessStatus> ReadProcessStatus(pid_t pid) {
   // Counted from the field after the name, which may itself hold spaces and brackets.
-  constexpr size_t kSessionField = 3;
+  constexpr size_t kParentField = 1;
   constexpr size_t kResidentPagesField = 21;
   const std::string line = ReadFile(fmt::format("/proc/{}/stat", pid)).value_or("");
   const size_t name_begin = line.find('(') + 1;
@@ -36,10 +25,32 @@ std::optional<ProcessStatus> ReadProcessStatus(pid_t pid) {
   if (fields.size() <= kResidentPagesField) return std::nullopt;
   return ProcessStatus{
       .pid = pid,
-      .session = ParseNumber<pid_t>(fields[kSessionField]).value_or(0),
+      .parent = ParseNumber<pid_t>(fields[kParentField]).value_or(0),
       .name = line.substr(name_begin, name_end - name_begin),
       .resident_bytes =
           ParseNumber<int64_t>(fields[kResidentPagesField]).value_or(0) * getpagesize()};
+}
+
+pid_t LeaderOf(pid_t pid) {
+  if (const pid_t session = getsid(pid); session != getsid(0)) return session;
+  pid_t group = getpgid(pid);
+  // Processes can move between groups, so the chain may loop.
+  for (std::set<pid_t> seen; seen.insert(group).second;) {
+    const auto founder = ReadProcessStatus(group);
+    if (!founder || founder->parent <= 1 || founder->parent == getpid()) break;
+    group = getpgid(founder->parent);
+  }
+  return group;
+}
+
+std::set<pid_t> GroupsOf(pid_t leader) {
+  std::set<pid_t> groups = {leader};
+  std::set<pid_t> seen = groups;
+  for (const pid_t pid : ListPids()) {
+    const pid_t group = getpgid(pid);
+    if (group > 1 && seen.insert(group).second && LeaderOf(pid) == leader) groups.insert(group);
+  }
+  return groups;
 }
 
 }  // namespace berth::guest

@@ -73,7 +73,7 @@ Task<> ProcessTable::Reap() {
 void ProcessTable::Retire(const Process& process, const std::string& end_frame) {
   ended_.push_front({process.pid(), process.tag(), end_frame, Clock::now()});
   if (ended_.size() > kMaxEnded) ended_.pop_back();
-  // A command that outlived its whole session may have lost its pid to a later one.
+  // A command that outlived its whole group may have lost its pid to a later one.
   const auto found = running_.find(process.pid());
   if (found != running_.end() && found->second.get() == &process) running_.erase(found);
 }
