@@ -34,8 +34,14 @@ Task<Result<Socket>> Machine::Dial(uint16_t port) {
   const Executor executor = slots_.executor_;
   auto made = CO_TRY(co_await slots_.helper_.Call({Verb::kSocket}, handles_[slot::kNetwork].get()));
   const asio::ip::tcp::endpoint guest(asio::ip::make_address(wire::kGuestAddress), port);
-  co_return co_await http::Connect(
-      Socket(executor, guest.protocol(), made.descriptors.at(0).Release()), guest);
+  Socket socket(executor, guest.protocol(), made.descriptors.at(0).Release());
+  // Nothing refuses a handshake once the engine has gone, and TCP would repeat it for minutes.
+  std::optional<Result<Socket>> connected;
+  std::optional<std::string> last_words;
+  co_await Race(StoreIn(connected, http::Connect(std::move(socket), guest)),
+                StoreIn(last_words, WaitForExit()));
+  if (!connected) co_return Fail(Code::kBadGateway, "the engine has exited");
+  co_return std::move(*connected);
 }
 
 Task<std::string> Machine::WaitForExit() {

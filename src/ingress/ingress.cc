@@ -8,6 +8,8 @@
 namespace berth::ingress {
 namespace {
 
+constexpr auto kDyingTime = 2s;
+
 struct Destination {
   std::string id;
   std::optional<uint16_t> port;  // Nothing if malformed.
@@ -103,9 +105,10 @@ Task<Result<>> Ingress::Serve(http::Exchange& exchange) {
 
   exchange.request = ForGuest(std::move(exchange.request), exchange.target);
   Result<> relayed = co_await http::Relay(exchange, sandbox->client(), PassesFromGuest);
-  if (!relayed && !sandbox->running() && !exchange.connection.begun()) {
-    co_return co_await exchange.Reply(NotRunning(destination->id));
-  }
+  if (relayed || exchange.connection.begun()) co_return relayed;
+  // A dying guest drops its connections a moment before its engine exits.
+  if (relayed.error().code == Code::kBadGateway) co_await sandbox->WaitForEnd(kDyingTime);
+  if (!sandbox->running()) co_return co_await exchange.Reply(NotRunning(destination->id));
   co_return relayed;
 }
 

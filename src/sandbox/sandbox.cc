@@ -29,6 +29,11 @@ void Sandbox::End(std::string_view reason) {
 
 Task<> Sandbox::Supervise() { co_await Race(Expire(), WatchEngine()); }
 
+Task<> Sandbox::WaitForEnd(Clock::duration limit) {
+  const Clock::time_point deadline = Clock::now() + limit;
+  while (running() && Clock::now() < deadline) co_await changed_.WaitFor(deadline - Clock::now());
+}
+
 Task<> Sandbox::Expire() {
   // The end time is on the wall clock, which can jump, so look at it again each minute.
   while (running() && Now() < record_.end_at) {

@@ -28,6 +28,8 @@ class Sandbox {
   void End(std::string_view reason);
   // Returns once the sandbox has ended, which it sees to at its end time or if the engine dies.
   Task<> Supervise();
+  // Returns once the sandbox has ended, or after `limit`.
+  Task<> WaitForEnd(Clock::duration limit);
 
  private:
   Task<> Expire();
