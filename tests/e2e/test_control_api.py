@@ -301,13 +301,18 @@ class TestUnbuiltFeatures:
             ({"pausedRetentionSeconds": 3600}, "pausedRetentionSeconds"),
             ({"volumeMounts": [{"name": "v", "path": "/v"}]}, "volumeMounts"),
             ({"iam": {"tokens": {"t": {"audience": "a"}}}}, "iam"),
-            ({"mcp": {}}, "MCP"),
+            ({"templateID": "mcp-gateway", "mcp": {}}, "MCP"),
             ({"templateID": "code-interpreter-v1"}, "code interpreter"),
         ],
         ids=lambda value: value if isinstance(value, str) else "",
     )
     def test_a_create_option_is_refused_and_never_ignored(self, server, option, name):
         assert name in refusal(server.api.post("/v2/sandboxes", json={**BASE, **option}), 501)
+        assert server.running() == set()
+
+    def test_a_template_without_the_mcp_gateway_is_reported_and_leaves_no_sandbox(self, server):
+        with pytest.raises(SandboxException, match="Failed to start MCP gateway"):
+            server.create(template="base", mcp={"anything": {}})
         assert server.running() == set()
 
     def test_the_sdk_shows_the_features_name(self, sandbox):

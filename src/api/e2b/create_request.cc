@@ -61,7 +61,8 @@ Result<> RefuseUnbuiltOptions(const json::object& body) {
     return Unbuilt("volumes (volumeMounts)");
   }
   if (!TRY(OptionalOr<json::object>(body, "iam")).empty()) return Unbuilt("identity tokens (iam)");
-  if (TRY(Optional<json::object>(body, "mcp"))) return Unbuilt("the MCP gateway (mcp)");
+  // The SDK itself starts the gateway, and reports a template that has none.
+  TRY(Optional<json::object>(body, "mcp"));
   return {};
 }
 
