@@ -73,6 +73,7 @@ class Server {
   Task<Result<>> Listen(UniqueFd listener) {
     CO_TRY(co_await helper_.Call({slot::Verb::kPublish}));
     const http::Endpoint endpoint = http::LocalEndpoint(listener.get());
+    LogInfo("engine: gvisor, the only one in this build");
     LogInfo("serving on port {} of {}", endpoint.port(), endpoint.address().to_string());
     TaskSet serving(co_await asio::this_coro::executor);
     serving.Spawn(http::Serve(std::move(listener), [this](http::Exchange& exchange) {
@@ -156,7 +157,6 @@ Result<> Serve(const Settings& settings) {
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
   TRY(Check(setrlimit(RLIMIT_NOFILE, &descriptors), "raise the limit on descriptors"));
-  LogInfo("engine: gvisor, the only one in this build");
   const fs::path runsc = settings.runsc.empty() ? "" : fs::absolute(settings.runsc);
   auto helper = TRY(engine::HelperClient::Start(folder.path(), "gvisor", runsc));
   return RunWith(helper, ServeWith(settings, folder, helper, std::move(listener)));
