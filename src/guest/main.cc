@@ -19,19 +19,19 @@ void TuneAllocator() {
   mallopt(M_TRIM_THRESHOLD, 1024 * 1024);
 }
 
-Result<> Serve(UniqueFd listener, Service::Options options,
+Result<> Serve(UniqueFd listener, const Service::Options& options,
                std::function<bool(const http::Endpoint&)> admit) {
   asio::io_context loop(/*concurrency_hint=*/1);
   const auto processes = TRY(ProcessTable::Create(loop.get_executor()));
-  Service service(loop.get_executor(), *processes, std::move(options));
+  Service service(loop.get_executor(), *processes, options);
   Run(loop, http::Serve(std::move(listener), std::bind_front(&Service::Handle, &service),
                         std::move(admit)));
   return {};
 }
 
 Result<> ServeAsInit() {
-  TaskLimit task_limit = TRY(BecomeInit());
-  return Serve(TRY(ListenToHost()), {.init = std::move(task_limit)}, IsHost);
+  const TaskLimit task_limit = TRY(BecomeInit());
+  return Serve(TRY(ListenToHost()), {.init = task_limit}, IsHost);
 }
 
 Result<> ServeAsProcess(std::string_view address) {

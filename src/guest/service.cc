@@ -14,11 +14,10 @@ Task<Result<>> NoContent(http::Exchange& exchange) { return exchange.Reply({204}
 
 }  // namespace
 
-Service::Service(const Executor& executor, ProcessTable& processes, Options options)
-    : init_(std::move(options.init)),
+Service::Service(const Executor& executor, ProcessTable& processes, const Options& options)
+    : init_(options.init),
       sandbox_(options.accounts_folder),
       watch_methods_(executor, sandbox_),
-      memory_guard_(executor, processes),
       routes_{
           {"GET /health", NoContent},
           {"GET /envs", std::bind_front(&Service::ListVariables, this)},
@@ -27,6 +26,7 @@ Service::Service(const Executor& executor, ProcessTable& processes, Options opti
           {fmt::format("POST {}", wire::kInitPath), std::bind_front(&Service::Initialize, this)},
           {fmt::format("POST {}", wire::kMemoryPath), std::bind_front(&Service::GuardMemory, this)},
       } {
+  if (init_) memory_guard_.emplace(executor, processes, *init_);
   routes_.merge(ProcessRoutes(sandbox_, processes, init_ ? &*init_ : nullptr));
   routes_.merge(FilesystemRoutes(sandbox_));
   routes_.merge(watch_methods_.routes());
@@ -55,7 +55,7 @@ Task<Result<>> Service::Initialize(http::Exchange& exchange) {
 }
 
 Task<Result<>> Service::GuardMemory(http::Exchange& exchange) {
-  if (init_) memory_guard_.Alert();
+  if (memory_guard_) memory_guard_->Alert();
   return NoContent(exchange);
 }
 

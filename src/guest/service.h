@@ -21,7 +21,7 @@ class Service {
     std::optional<TaskLimit> init;
   };
 
-  Service(const Executor& executor, ProcessTable& processes, Options options);
+  Service(const Executor& executor, ProcessTable& processes, const Options& options);
 
   Task<Result<>> Handle(http::Exchange& exchange);
 
@@ -33,7 +33,7 @@ class Service {
   const std::optional<TaskLimit> init_;
   Sandbox sandbox_;
   WatchMethods watch_methods_;
-  MemoryGuard memory_guard_;
+  std::optional<MemoryGuard> memory_guard_;
   Routes routes_;
 };
 

@@ -13,7 +13,7 @@ namespace berth::guest {
 namespace {
 
 constexpr std::string_view kLinkName = "eth0";
-// On gVisor each process costs the host half a MiB that the guest does not see.
+// On gVisor each process costs the host about a MiB, most of which the guest does not see.
 constexpr int64_t kTasksPerMib = 1;
 constexpr rlim_t kOpenFiles = 65536;
 constexpr auto kClockTolerance = 50ms;
@@ -53,7 +53,7 @@ Result<TaskLimit> BecomeInit() {
   TRY(Check(setrlimit(RLIMIT_NOFILE, &files), "set the limit on open files"));
   const rlimit core = {0, RLIM_INFINITY};
   TRY(Check(setrlimit(RLIMIT_CORE, &core), "turn core dumps off"));
-  return TaskLimit::Create(kTasksPerMib * (TRY(MemoryInfo::Read()).total_bytes >> 20));
+  return TaskLimit::Impose(kTasksPerMib * (TRY(MemoryInfo::Read()).total_bytes >> 20));
 }
 
 Result<UniqueFd> ListenToHost() {

@@ -16,6 +16,7 @@ constexpr auto kCalmPeriod = 2s;
 constexpr uint64_t kGrowthBytes = 1 << 20;
 // Freed memory is counted for a moment longer, and must not cost a process its life.
 constexpr auto kReleaseTime = 20ms;
+constexpr auto kBombCheckInterval = 500ms;
 
 // On gVisor this is exact and quick, whereas under load /proc/meminfo lags by half a second. It
 // stays at zero while use is above the total.
@@ -62,9 +63,14 @@ void MemoryGuard::Alert() {
 
 Task<> MemoryGuard::Watch() {
   uint64_t level = 0;  // The most that was free since use last grew.
+  Clock::time_point next_bomb_check;
   while (Clock::now() < watch_until_) {
     const uint64_t free = FreeBytes();
     if (free == 0) co_await MakeRoom();
+    if (Clock::now() >= next_bomb_check && task_limit_.Overrun()) {
+      DefuseForkBomb();
+      next_bomb_check = Clock::now() + kBombCheckInterval;
+    }
     level = std::max(level, free);
     if (free + kGrowthBytes < level) {
       level = free;
@@ -89,13 +95,29 @@ bool MemoryGuard::KillLargest() {
   const int64_t excess = std::max<int64_t>(memory.unreclaimable_bytes - memory.total_bytes, 1);
   const std::vector<ProcessStatus> victims = ChooseVictims(UserProcesses(), excess);
   for (const ProcessStatus& victim : victims) {
-    if (const auto command = table_.Find({.pid = LeaderOf(victim.pid)})) {
-      (*command)->NoteOutOfMemory(fmt::format("process {} ({}), which held {} MiB", victim.pid,
-                                              victim.name, victim.resident_bytes >> 20));
-    }
+    Tell(victim.pid, fmt::format("process {} ({}), which held {} MiB", victim.pid, victim.name,
+                                 victim.resident_bytes >> 20));
     kill(victim.pid, SIGKILL);
   }
   return !victims.empty();
+}
+
+// Threads cost the host little, so only a group with very many processes is taken for a bomb.
+void MemoryGuard::DefuseForkBomb() {
+  kill(-1, SIGSTOP);
+  std::map<pid_t, std::vector<pid_t>> groups;
+  for (const pid_t pid : ListPids()) groups[getpgid(pid)].push_back(pid);
+  for (const auto& [group, members] : groups) {
+    if (group <= 1 || std::ssize(members) < task_limit_.max_tasks() / 2) continue;
+    Tell(members.front(), fmt::format("a group of {} processes", members.size()));
+    kill(-group, SIGKILL);
+  }
+  ContinueAll();
+}
+
+void MemoryGuard::Tell(pid_t member, std::string_view victim) {
+  if (const auto command = table_.Find({.pid = LeaderOf(member)}))
+    (*command)->NoteOutOfMemory(victim);
 }
 
 }  // namespace berth::guest

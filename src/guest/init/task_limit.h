@@ -2,27 +2,30 @@
 
 #include <cstdint>
 
-#include "base/fd.h"
+#include "base/result.h"
 
 namespace berth::guest {
 
-// A pids cgroup for users' processes and threads, which stops a fork bomb inside the guest. gVisor
-// panics if it meets the host's limit instead. RLIMIT_NPROC would not bind root.
+// A limit on a sandbox's processes and threads. Without one, a fork bomb meets the host's limits,
+// which ends the sandbox.
+//
+// It is RLIMIT_NPROC, because gVisor checks its pids cgroup on only about one fork in eight. That
+// binds each user apart, and root not at all, so the total has to be watched as well.
 class TaskLimit {
  public:
-  // Mounts a cgroup hierarchy, so only PID 1 of a sandbox may call it.
-  static Result<TaskLimit> Create(int64_t max_tasks);
+  // Sets the limit of this process, for commands to inherit.
+  static Result<TaskLimit> Impose(int64_t max_tasks);
 
-  // The open `cgroup.procs` that a new command joins, unless there is no room even for that.
-  Result<int> Admit() const;
+  // Fails if there is no room for another command.
+  Result<> Admit() const;
+  // Whether there are more tasks than one user and the admitted commands can account for.
+  bool Overrun() const;
+  int64_t max_tasks() const { return max_tasks_; }
 
  private:
-  TaskLimit(int64_t max_tasks, UniqueFd procs, UniqueFd current)
-      : max_tasks_(max_tasks), procs_(std::move(procs)), current_(std::move(current)) {}
+  explicit TaskLimit(int64_t max_tasks) : max_tasks_(max_tasks) {}
 
   int64_t max_tasks_;
-  UniqueFd procs_;
-  UniqueFd current_;
 };
 
 }  // namespace berth::guest

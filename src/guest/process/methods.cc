@@ -65,10 +65,10 @@ Result<> StartProcess(Sandbox& sandbox, ProcessTable& table, const TaskLimit* ta
     return Fail(Code::kInvalidArgument, "'tag' is longer than {} bytes", kMaxTagBytes);
   }
   Program program = TRY(ParseProgram(config, caller, sandbox.variables()));
-  const int cgroup_procs = task_limit != nullptr ? TRY(task_limit->Admit()) : -1;
+  if (task_limit != nullptr) TRY(task_limit->Admit());
   const Executor executor = call.exchange.connection.socket().get_executor();
   Stdio stdio = TRY(OpenStdio(executor, call.request, caller.user));
-  const pid_t pid = TRY(Launch(std::move(program), stdio, cgroup_procs));
+  const pid_t pid = TRY(Launch(std::move(program), stdio));
   table.Add(pid, std::move(tag), std::move(config), std::move(stdio.ours), call.deadline)
       ->Subscribe(std::move(feed));
   return {};
