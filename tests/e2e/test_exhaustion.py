@@ -1,7 +1,7 @@
 """A guest that runs out of memory, processes or disk stays usable, and so do its neighbours."""
 
 import pytest
-from e2b import NotEnoughSpaceException, SandboxState
+from e2b import CommandExitException, NotEnoughSpaceException, SandboxState, TimeoutException
 from harness.clock import allow, eventually
 from harness.guest import Reader, attempt, count, sh, spawn
 from harness.host import Host
@@ -74,6 +74,16 @@ def test_a_fork_bomb_meets_a_limit_and_can_be_killed(server, hog):
     assert hog.files.exists("bomb.c")
     assert bomb.handle.kill() is True
     eventually(lambda: count(hog, "./bomb") == 0)
+
+
+@pytest.mark.parametrize("user", ["user", "root"])
+def test_a_shell_fork_bomb_ends_with_its_command(hog, user):
+    bomb = spawn(hog, "f() { f | f & }; f; sleep infinity", user=user, timeout=allow(6))
+    with pytest.raises((TimeoutException, CommandExitException)):
+        bomb.wait()
+    eventually(lambda: hog.commands.list() == [], 60)
+    eventually(lambda: len(hog.files.list("/proc")) < 50, 60)
+    assert sh(hog, "echo ok") == "ok"
 
 
 def test_a_full_disk_refuses_writes_keeps_old_content_and_recovers(new_server):
