@@ -40,7 +40,8 @@ std::string TrickyText() {
   for (const auto& token :
        *rc::gen::container<std::vector<std::string>>(rc::gen::element<std::string>(
            "\r", "\n", "\r\n", "-", "--edge", "\r\n--edg", "\r\n--", "\r\n\r\n", "x"))) {
-    if (("\r\n" + text + token).find("\r\n--edge") == std::string::npos) text += token;
+    const std::string longer = fmt::format("\r\n{}{}", text, token);
+    if (longer.find("\r\n--edge") == std::string::npos) text += token;
   }
   return text;
 }
