@@ -96,14 +96,19 @@ Result<UniqueFd> Cgroup::WatchMemory(uint64_t bytes) const {
     TRY(Set("memory.high", std::to_string(bytes + 128 * kMiB)));
     return Open(folder / "memory.events", O_RDONLY);
   }
-  // Page cache can hold use above the threshold for good. Reclaim is then the only sign of growth.
   UniqueFd events = TRY(Own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd"));
-  for (const auto& [file, level] : {std::pair{"memory.usage_in_bytes", std::to_string(bytes)},
-                                    std::pair{"memory.pressure_level", std::string("low,local")}}) {
+  const auto watch = [&](const char* file, const auto& level) -> Result<> {
     const UniqueFd watched = TRY(Open(folder / file, O_RDONLY));
-    TRY(WriteFile(folder / "cgroup.event_control",
-                  fmt::format("{} {} {}", events.get(), watched.get(), level)));
-  }
+    return WriteFile(folder / "cgroup.event_control",
+                     fmt::format("{} {} {}", events.get(), watched.get(), level));
+  };
+  // A threshold signals only as it is crossed, and use can rest above one for good. So there are
+  // several up to the limit, where reclaiming page cache is the only sign of growth.
+  constexpr uint64_t kThresholds = 4;
+  const std::string limit = TRY(ReadFile(folder / "memory.limit_in_bytes"));
+  const uint64_t step = (ParseNumber<uint64_t>(Trim(limit)).value_or(bytes) - bytes) / kThresholds;
+  for (uint64_t i = 0; i < kThresholds; ++i) TRY(watch("memory.usage_in_bytes", bytes + i * step));
+  TRY(watch("memory.pressure_level", "low,local"));
   return events;
 }
 

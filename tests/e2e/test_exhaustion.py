@@ -59,6 +59,18 @@ def test_many_workers_that_take_all_memory_do_not_take_the_sandbox_down(server, 
     assert hog.get_info().state == SandboxState.RUNNING
 
 
+@pytest.mark.gvisor  # Its own memory keeps the host's count above the size while the guest rests.
+def test_growth_after_a_rest_near_the_limit_is_still_caught(hog):
+    script = f"""import time
+held = b"x" * (490 << 20)
+time.sleep({allow(4)})
+print("rested", flush=True)
+more = [b"x" * (1 << 20) for _ in range(4096)]"""
+    result = attempt(hog, f"exec python3 -c '{script}'")
+    assert (result.stdout, "memory" in result.error) == ("rested\n", True)
+    assert sh(hog, "echo ok") == "ok"
+
+
 def test_most_of_the_memory_can_be_used(hog):
     script = 'import time; x = b"x" * (400 << 20); time.sleep(0.5); print(len(x) >> 20)'
     assert sh(hog, f"python3 -c '{script}'") == "400"
