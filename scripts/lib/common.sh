@@ -56,9 +56,23 @@ refresh() (
 
   say "Updating $output"
   rm -f "$stamp"
-  "${@:4}"
+  "${@:4}" || return
   echo "$version" >"$stamp"
 )
+
+# logged LOG COMMAND...: keeps a command's output out of sight, unless it fails.
+logged() {
+  "${@:2}" &>"$1" && return
+  tail -n 20 "$1" >&2
+  die "$2 failed; all of its output is in $1."
+}
+
+has_virtualization() { grep -qwE 'vmx|svm' /proc/cpuinfo; }
+
+build_kernel() {
+  refresh build/kernel build/kernel.stamp "$(digest templates/kernel scripts/lib/kernel.sh)" \
+    logged build/kernel.log templates/kernel/build build/kernel
+}
 
 # Ninja does not guard a build folder against a second Ninja.
 locked_cmake() { flock build/.lock cmake "$@"; }

@@ -37,7 +37,21 @@ build_packages=(
   zlib1g-dev
 )
 
+# Making the kernel and the disks of Firecracker's guests
+kernel_packages=(
+  cpio
+  e2fsprogs
+  kmod
+  xz-utils
+  zstd
+)
+
+lab_packages=(
+  qemu-system-x86
+)
+
 test_packages=(
+  curl
   iproute2
   libgmock-dev
   libgtest-dev

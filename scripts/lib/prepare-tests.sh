@@ -7,8 +7,14 @@ install_requirements() {
     build/venv/bin/python -m pip install --quiet --disable-pip-version-check --requirement "$1"
 }
 
+prepare_venv() {
+  local python=/usr/bin/python3
+  refresh build/venv build/venv.stamp "$("$python" --version)" "$python" -m venv --clear build/venv
+  install_requirements tests/e2e/requirements.txt tests
+}
+
 prepare_tests() {
-  scripts/build
+  scripts/build --no-firecracker
   # shellcheck disable=SC2154  # Set in packages.sh.
   install_packages "${test_packages[@]}"
   # Debian's npm conflicts with the Node packages of other vendors, and any npm will do.
@@ -16,9 +22,8 @@ prepare_tests() {
 
   locked_cmake --build build --target tests
 
-  local python=/usr/bin/python3 js=tests/e2e/js
-  refresh build/venv build/venv.stamp "$("$python" --version)" "$python" -m venv --clear build/venv
-  install_requirements tests/e2e/requirements.txt tests
+  prepare_venv
+  local js=tests/e2e/js
   refresh "$js/node_modules" build/npm.stamp "$(digest "$js"/package{,-lock}.json)" \
     npm --prefix "$js" ci --no-audit --no-fund
 }
