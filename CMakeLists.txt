@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(berth VERSION 0.1.0 LANGUAGES C CXX)
+project(berth VERSION 0.2.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -14,7 +14,7 @@ add_compile_options(
   -fstack-protector-strong -fstack-clash-protection "SHELL:-Xclang -fno-pch-timestamp")
 add_compile_definitions(
   _FORTIFY_SOURCE=2 _GLIBCXX_ASSERTIONS FMT_HEADER_ONLY BOOST_ASIO_SEPARATE_COMPILATION
-  BOOST_ASIO_NO_DEPRECATED BOOST_BEAST_SEPARATE_COMPILATION BERTH_VERSION="${PROJECT_VERSION}")
+  BOOST_ASIO_NO_DEPRECATED BOOST_BEAST_SEPARATE_COMPILATION)
 add_link_options(-fuse-ld=mold -Wl,--gc-sections,-z,relro,-z,now)
 include_directories(src)
 
@@ -47,6 +47,8 @@ berth_component(server api ingress)
 berth_component(cli server)
 
 berth_program(berth cli)
+set_source_files_properties(src/cli/main.cc PROPERTIES
+  COMPILE_DEFINITIONS BERTH_VERSION="${PROJECT_VERSION}")
 berth_program(berth-helper helper)
 berth_program(berth-guest guest)
 target_link_options(berth-guest PRIVATE -static)

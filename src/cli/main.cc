@@ -15,7 +15,18 @@ CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
   serve->add_option("--listen", settings.listen, "The address and port to serve on");
   serve->add_option("--engine", settings.engine, "What runs the sandboxes")
       ->check(CLI::IsMember({"auto", "gvisor", "firecracker"}));
-  serve->add_option("--runsc", settings.runsc, "Your own copy of gVisor's runsc");
+  serve->add_option("--runsc", settings.helper.runsc, "Your own copy of gVisor's runsc");
+  serve
+      ->add_option("--firecracker", settings.helper.firecracker,
+                   "Your own Firecracker, beside its jailer")
+      ->envname("BERTH_FIRECRACKER");
+  // Hidden: it is for testing with a Firecracker that was built from source against glibc.
+  serve->add_flag("--unsafe-test-without-seccomp", settings.helper.allow_no_seccomp)
+      ->envname("BERTH_TEST_NO_SECCOMP")
+      ->group("");
+  serve
+      ->add_option("--start-seconds", settings.start_seconds, "How long a guest may take to answer")
+      ->check(CLI::Range(1, 600));
   serve->add_option("--vcpus", settings.base_size.vcpus, "Processors of a base sandbox")
       ->check(CLI::Range(1, 32));
   serve->add_option("--memory-mib", settings.base_size.memory_mib, "Memory of a base sandbox")
@@ -23,6 +34,10 @@ CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
   serve->add_option("--disk-mib", settings.base_size.disk_mib, "Writable disk of a base sandbox")
       ->check(CLI::Range(16, 4096 * 1024));
   serve->add_option("--pool-size", settings.pool.warm, "Sandboxes to keep started ahead of need")
+      ->check(CLI::Range(0, 256));
+  serve
+      ->add_option("--spare-slots", settings.pool.spares,
+                   "Slots to keep prepared behind the pool [half of it]")
       ->check(CLI::Range(0, 256));
   serve->add_option("--max-sandboxes", settings.pool.sandboxes, "Sandboxes that may run at once")
       ->check(CLI::Range(1, 3500));

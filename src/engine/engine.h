@@ -14,6 +14,10 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
+  virtual slot::EngineKind kind() const = 0;
+  // Whether a clone's first process costs several times what later ones do.
+  virtual bool first_process_is_slow() const = 0;
+
   // Starts the guest from its image. It returns before berth-guest answers.
   virtual Task<Result<>> Boot(Machine& machine, slot::Size size) = 0;
   // Starts the guest as a clone of a snapshot of the same image and size.
@@ -23,5 +27,6 @@ class Engine {
 };
 
 std::unique_ptr<Engine> MakeGvisor();
+std::unique_ptr<Engine> MakeFirecracker();
 
 }  // namespace berth::engine

@@ -6,8 +6,11 @@ namespace {
 
 class Gvisor : public Engine {
  public:
-  Task<Result<>> Boot(Machine& machine, slot::Size) override {
-    return machine.Ask(slot::Verb::kBoot);
+  slot::EngineKind kind() const override { return slot::EngineKind::kGvisor; }
+  bool first_process_is_slow() const override { return true; }
+
+  Task<Result<>> Boot(Machine& machine, slot::Size size) override {
+    return machine.Ask(slot::Verb::kBoot, {}, size);
   }
   Task<Result<>> Restore(Machine& machine, std::string snapshot) override {
     return machine.Ask(slot::Verb::kRestore, std::move(snapshot));

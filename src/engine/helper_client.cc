@@ -16,13 +16,17 @@ Result<std::pair<UniqueFd, UniqueFd>> SocketPair() {
 
 }  // namespace
 
-Result<HelperClient> HelperClient::Start(const fs::path& data_folder, const std::string& engine,
-                                         const fs::path& engine_binary) {
+Result<HelperClient> HelperClient::Start(const fs::path& data_folder,
+                                         const HelperOptions& options) {
   auto [ours, theirs] = TRY(SocketPair());
   const UniqueFd null = TRY(Open("/dev/null", O_RDWR));
-  const fs::path program = fs::read_symlink("/proc/self/exe").replace_filename("berth-helper");
+  const auto absolute = [](const fs::path& path) {
+    return path.empty() ? path : fs::absolute(path);
+  };
   const pid_t pid =
-      TRY(Spawn({.arguments = {program, data_folder, engine, engine_binary},
+      TRY(Spawn({.arguments = {options.programs / "berth-helper", data_folder,
+                               absolute(options.runsc), absolute(options.firecracker),
+                               options.allow_no_seccomp ? "allow-no-seccomp" : "require-seccomp"},
                  .descriptors = {null.get(), null.get(), STDERR_FILENO, theirs.get()}}));
   return HelperClient(pid, std::move(ours));
 }

@@ -6,11 +6,17 @@
 
 namespace berth::engine {
 
+struct HelperOptions {
+  fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
+  fs::path runsc;        // Empty for the one among the programs.
+  fs::path firecracker;  // Likewise.
+  bool allow_no_seccomp = false;
+};
+
 class HelperClient {
  public:
-  // Needs root. `engine` is empty for a helper that only destroys slots.
-  static Result<HelperClient> Start(const fs::path& data_folder, const std::string& engine,
-                                    const fs::path& engine_binary);
+  // Needs root.
+  static Result<HelperClient> Start(const fs::path& data_folder, const HelperOptions& options);
 
   // Calls run side by side. `descriptor`, if not -1, goes with the request.
   Task<Result<slot::Message>> Call(slot::Request request, int descriptor = -1);

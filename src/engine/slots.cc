@@ -1,5 +1,6 @@
 #include "engine/slots.h"
 
+#include <fcntl.h>
 #include <poll.h>
 
 #include <boost/asio/ip/tcp.hpp>
@@ -37,17 +38,12 @@ Task<Result<Socket>> Machine::Dial(uint16_t port) {
   Socket socket(executor, guest.protocol(), made.descriptors.at(0).Release());
   // Nothing refuses a handshake once the engine has gone, and TCP would repeat it for minutes.
   std::optional<Result<Socket>> connected;
-  std::optional<std::string> last_words;
-  co_await Race(StoreIn(connected, http::Connect(std::move(socket), guest)),
-                StoreIn(last_words, WaitForExit()));
+  co_await Race(StoreIn(connected, http::Connect(std::move(socket), guest)), WaitForExit());
   if (!connected) co_return Fail(Code::kBadGateway, "the engine has exited");
   co_return std::move(*connected);
 }
 
-Task<std::string> Machine::WaitForExit() {
-  co_await process_.async_wait(Descriptor::wait_read, kAwait);
-  co_return slot::ReadLog(handles_[slot::kLog].get());
-}
+Task<> Machine::WaitForExit() { co_await process_.async_wait(Descriptor::wait_read, kAwait); }
 
 Task<> Machine::WaitForMemoryPressure() {
   // cgroup v1 gives an eventfd. v2 gives a file, which raises an exception until it is read again.
@@ -59,8 +55,17 @@ Task<> Machine::WaitForMemoryPressure() {
   std::ignore = read(fd, discarded.data(), discarded.size());
 }
 
-Task<Result<>> Machine::Ask(Verb verb, std::string name) {
-  CO_TRY(co_await slots_.helper_.Call({verb, number_, slot::Name(name)}));
+Task<Result<>> Machine::Ask(Verb verb, std::string name, slot::Size size) {
+  CO_TRY(co_await slots_.helper_.Call({verb, number_, slot::Name(name), size}));
+  co_return Ok();
+}
+
+Result<UniqueFd> Machine::Control() const {
+  return Own(fcntl(handles_[slot::kControl].get(), F_DUPFD_CLOEXEC, 0), "reach the engine's API");
+}
+
+Task<Result<>> Slots::Install(slot::EngineKind engine) {
+  CO_TRY(co_await helper_.Call({.verb = Verb::kInstall, .engine = engine}));
   co_return Ok();
 }
 

@@ -26,15 +26,17 @@ class Machine {
 
   // Connects to the guest over the private link.
   Task<Result<Socket>> Dial(uint16_t port);
-  // Returns when the engine process ends, with the last that it printed.
-  Task<std::string> WaitForExit();
+  // Returns when the engine process ends.
+  Task<> WaitForExit();
+  // The start of what the engine and the guest's console printed.
+  std::string Log() const { return slot::ReadLog(handles_[slot::kLog].get()); }
   // Returns when use passes the guest's size, or the host reclaims memory from it.
   Task<> WaitForMemoryPressure();
 
   // For engines: has the helper carry out its part of a step.
-  Task<Result<>> Ask(slot::Verb verb, std::string name = {});
+  Task<Result<>> Ask(slot::Verb verb, std::string name = {}, slot::Size size = {});
   // For engines: the connection to the engine process's own API.
-  UniqueFd TakeControl() { return std::move(handles_[slot::kControl]); }
+  Result<UniqueFd> Control() const;
 
  private:
   Slots& slots_;
@@ -50,6 +52,8 @@ class Slots {
   Slots(const Executor& executor, HelperClient& helper)
       : executor_(executor), helper_(helper), teardowns_(executor) {}
 
+  // Chooses the engine of the slots that are prepared from now on.
+  Task<Result<>> Install(slot::EngineKind engine);
   // Makes a slot in which the engine waits to boot or restore. It must not be cancelled.
   Task<Result<std::unique_ptr<Machine>>> Prepare(std::string image, slot::Size size);
 

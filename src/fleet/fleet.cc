@@ -26,9 +26,7 @@ Fleet::Fleet(const Executor& executor, records::Records& records, engine::Slots&
       tasks_(executor) {}
 
 Task<Result<>> Fleet::Start() {
-  CO_TRY(co_await Adopt());
   tasks_.Spawn(ForgetOldRecords());
-  CO_TRY(co_await launcher_.MakeSnapshot());
   co_return co_await pool_.Start();
 }
 

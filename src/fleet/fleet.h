@@ -23,7 +23,9 @@ class Fleet {
   Fleet(const Executor& executor, records::Records& records, engine::Slots& slots,
         Launcher& launcher, PoolLimits limits);
 
-  // Adopts the sandboxes that an earlier server left running, and warms the pool.
+  // Takes over the sandboxes that an earlier server left running. It comes before any launch.
+  Task<Result<>> Adopt();
+  // Warms the pool, once the launcher has an engine.
   Task<Result<>> Start();
   // Destroys what is unused. Running sandboxes stay, for the next server to adopt.
   Task<> Stop();
@@ -38,7 +40,6 @@ class Fleet {
   std::vector<const records::SandboxRecord*> Running() const;
 
  private:
-  Task<Result<>> Adopt();
   Task<Result<records::SandboxRecord>> Bind(std::unique_ptr<sandbox::Guest> guest,
                                             const CreateRequest& request);
   void Add(records::SandboxRecord record, std::unique_ptr<sandbox::Guest> guest);

@@ -67,9 +67,7 @@ Failure Pool::Busy() const {
               limits_.sandboxes);
 }
 
-size_t Pool::WarmTarget() const {
-  return std::min(limits_.warm, limits_.sandboxes - std::min(in_use_, limits_.sandboxes));
-}
+size_t Pool::Room() const { return limits_.sandboxes - std::min(in_use_, limits_.sandboxes); }
 
 // Hands out what is ready, and launches for those who still wait.
 void Pool::Balance() {
@@ -97,7 +95,7 @@ Task<> Pool::Refill() {
     } else if (ready_.size() + launching_ < WarmTarget() && launching_ * 2 < limits_.launches) {
       ++launching_;
       tasks_.Spawn(Launch());
-    } else if (launching_ == 0 && spares_.size() < WarmTarget() / 2) {
+    } else if (launching_ == 0 && spares_.size() < SpareTarget()) {
       co_await PrepareSpare();
     } else {
       co_await changed_.Wait();
@@ -112,9 +110,8 @@ Task<> Pool::Launch() {
     spares_.pop_front();
   }
   auto guest = co_await launcher_.Launch(std::move(spare));
-  // A clone's first process costs several times what later ones do. Pay that now if nobody waits.
   if (guest && queue_.empty()) {
-    Result<> warmed = co_await (*guest)->Warm("true");
+    Result<> warmed = co_await launcher_.Warm(**guest);
     if (!warmed) guest = Failure(warmed.error());
   }
   --launching_;

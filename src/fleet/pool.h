@@ -10,11 +10,12 @@
 namespace berth::fleet {
 
 struct PoolLimits {
-  size_t warm = 8;         // Started guests to keep. Half as many slots are kept prepared too.
-  size_t sandboxes = 0;    // Guests in use at once.
-  size_t queue = 1000;     // Creates that may wait.
-  int queue_seconds = 45;  // How long one may wait; less than the SDKs' 60.
-  size_t launches = 0;     // Launches at once.
+  size_t warm = 8;               // Started guests to keep.
+  std::optional<size_t> spares;  // Prepared slots to keep behind them; by default half as many.
+  size_t sandboxes = 0;          // Guests in use at once.
+  size_t queue = 1000;           // Creates that may wait.
+  int queue_seconds = 45;        // How long one may wait; less than the SDKs' 60.
+  size_t launches = 0;           // Launches at once.
 };
 
 // A guest is handed out once and never comes back.
@@ -44,7 +45,9 @@ class Pool {
   Task<> Launch();
   Task<> PrepareSpare();
   void Failed(const Error& error);
-  size_t WarmTarget() const;
+  size_t Room() const;
+  size_t WarmTarget() const { return std::min(limits_.warm, Room()); }
+  size_t SpareTarget() const { return std::min(limits_.spares.value_or(WarmTarget() / 2), Room()); }
   Failure Busy() const;
 
   Executor executor_;

@@ -10,7 +10,8 @@ namespace berth::guest {
 namespace {
 
 constexpr std::string_view kUsage =
-    "usage: berth-guest --init                   as PID 1 of a sandbox\n"
+    "usage: berth-guest --init                   as PID 1 under gVisor\n"
+    "       berth-guest --boot                   as PID 1 of a virtual machine\n"
     "       berth-guest --listen 127.0.0.1:PORT  as an ordinary process\n";
 
 // Left alone, malloc raises these after each large block, and then keeps what it could give back.
@@ -29,9 +30,9 @@ Result<> Serve(UniqueFd listener, const Service::Options& options,
   return {};
 }
 
-Result<> ServeAsInit() {
-  const TaskLimit task_limit = TRY(BecomeInit());
-  return Serve(TRY(ListenToHost()), {.init = task_limit}, IsHost);
+Result<> ServeAsInit(bool boot) {
+  const auto kernel = TRY(BecomeInit(boot));
+  return Serve(TRY(ListenToHost()), {.init = kernel.get()}, IsHost);
 }
 
 Result<> ServeAsProcess(std::string_view address) {
@@ -48,14 +49,15 @@ Result<> ServeAsProcess(std::string_view address) {
 }
 
 int Main(const std::vector<std::string_view>& arguments) {
-  const bool as_init = arguments.size() == 1 && arguments[0] == "--init";
+  const bool boot = arguments.size() == 1 && arguments[0] == "--boot";
+  const bool as_init = boot || (arguments.size() == 1 && arguments[0] == "--init");
   if (!as_init && (arguments.size() != 2 || arguments[0] != "--listen")) {
     fmt::print(stderr, kUsage);
     return 2;
   }
   TuneAllocator();
   PrepareToLaunch();
-  const Result<> served = as_init ? ServeAsInit() : ServeAsProcess(arguments[1]);
+  const Result<> served = as_init ? ServeAsInit(boot) : ServeAsProcess(arguments[1]);
   if (!served) fmt::print(stderr, "berth-guest: {}\n", served.error().message);
   return served ? 0 : 1;
 }

@@ -27,7 +27,7 @@ Service::Service(const Executor& executor, ProcessTable& processes, const Option
           {fmt::format("POST {}", wire::kMemoryPath), std::bind_front(&Service::GuardMemory, this)},
       } {
   if (init_) memory_guard_.emplace(executor, processes, *init_);
-  routes_.merge(ProcessRoutes(sandbox_, processes, init_ ? &*init_ : nullptr));
+  routes_.merge(ProcessRoutes(sandbox_, processes, init_));
   routes_.merge(FilesystemRoutes(sandbox_));
   routes_.merge(watch_methods_.routes());
 }

@@ -5,7 +5,6 @@
 
 #include "guest/files/watch_methods.h"
 #include "guest/init/memory_guard.h"
-#include "guest/init/task_limit.h"
 #include "guest/process/table.h"
 #include "guest/rpc.h"
 #include "guest/sandbox.h"
@@ -18,7 +17,7 @@ class Service {
   struct Options {
     fs::path accounts_folder = "/etc";
     // What BecomeInit returned. Without it, nothing about the machine is ever changed.
-    std::optional<TaskLimit> init;
+    Kernel* init = nullptr;
   };
 
   Service(const Executor& executor, ProcessTable& processes, const Options& options);
@@ -30,7 +29,7 @@ class Service {
   Task<Result<>> GuardMemory(http::Exchange& exchange);
   Task<Result<>> ListVariables(http::Exchange& exchange);
 
-  const std::optional<TaskLimit> init_;
+  Kernel* const init_;
   Sandbox sandbox_;
   WatchMethods watch_methods_;
   std::optional<MemoryGuard> memory_guard_;

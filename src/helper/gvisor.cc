@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "helper/network.h"
 #include "helper/recipe.h"
+#include "wire/guest.h"
 
 namespace berth::helper {
 namespace {
@@ -54,7 +55,7 @@ json::object Spec(const Slot& slot, const fs::path& image, slot::Size size) {
       // This also brings the gofer, without which a file-backed overlay fails.
       Mount("bind", (kAssetFolder / "guest").native(), "/.berth", {"bind", "ro"})};
   return {{"ociVersion", "1.0.2"},
-          {"hostname", "sandbox"},
+          {"hostname", wire::kHostname},
           {"process", process},
           {"root", json::object{{"path", (slot.folder / "root").native()}}},
           {"mounts", mounts},
@@ -107,7 +108,7 @@ class GvisorRecipe : public Recipe {
     return Launched{ParseNumber<pid_t>(TRY(ReadFile(pid_file))).value_or(0), std::move(log)};
   }
 
-  Result<> Boot(const Slot& slot) override {
+  Result<> Boot(const Slot& slot, slot::Size) override {
     TRY(Runsc(slot, {"start"}));
     return {};
   }
@@ -129,14 +130,14 @@ class GvisorRecipe : public Recipe {
 
 }  // namespace
 
-Result<std::unique_ptr<Recipe>> MakeGvisorRecipe(const fs::path& programs, const fs::path& runsc) {
+Result<std::unique_ptr<Recipe>> MakeGvisorRecipe(const Programs& programs) {
   if (Trim(ReadFile("/proc/sys/user/max_user_namespaces").value_or("0")) == "0") {
     return Fail(Code::kUnavailable,
                 "gVisor needs user namespaces, which this kernel lacks or has turned off "
                 "(sysctl user.max_user_namespaces)");
   }
-  TRY(PinAsset(runsc.empty() ? programs / "runsc" : runsc, "runsc"));
-  TRY(PinAsset(programs / "berth-guest", "guest/berth-guest"));
+  TRY(PinAsset(programs.runsc.empty() ? programs.folder / "runsc" : programs.runsc, "runsc"));
+  TRY(PinAsset(programs.folder / "berth-guest", "guest/berth-guest"));
   return std::make_unique<GvisorRecipe>();
 }
 

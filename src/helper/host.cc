@@ -133,7 +133,7 @@ Result<Slot> Host::LockSlot(uint32_t number) const {
 
 Result<> PinAsset(const fs::path& source, const fs::path& name) {
   if (!fs::is_regular_file(source)) {
-    return Fail(Code::kNotFound, "{} is missing; scripts/build makes it", source.native());
+    return Fail(Code::kNotFound, "{} is missing", source.native());
   }
   const fs::path pinned = kAssetFolder / name;
   const auto modified = fs::last_write_time(source);

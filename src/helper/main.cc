@@ -1,8 +1,8 @@
 // berth-helper: the only part of Berth that stays root. `berth` starts it as
 //
-//   berth-helper DATA_FOLDER ENGINE ENGINE_BINARY
+//   berth-helper DATA_FOLDER RUNSC FIRECRACKER require-seccomp|allow-no-seccomp
 //
-// with a socket as descriptor 3, and it exits when that closes. ENGINE and its binary may be empty.
+// with a socket as descriptor 3, and it exits when that closes. An empty path means the built-in.
 #include <fcntl.h>
 #include <fmt/ranges.h>
 #include <sched.h>
@@ -27,10 +27,8 @@ constexpr int kServerSocket = 3;
 
 class Helper {
  public:
-  Helper(fs::path data_folder, std::string engine, fs::path engine_binary)
-      : data_folder_(std::move(data_folder)),
-        engine_(std::move(engine)),
-        engine_binary_(std::move(engine_binary)) {}
+  Helper(fs::path data_folder, Programs programs)
+      : data_folder_(std::move(data_folder)), programs_(std::move(programs)) {}
 
   Result<> Serve() {
     while (auto message = slot::Receive(kServerSocket)) {
@@ -49,6 +47,8 @@ class Helper {
     };
     if (!host_) {
       reply([&] { return Claim(); });
+    } else if (request.verb == Verb::kInstall) {
+      reply([&] { return Install(request.engine); });
     } else if (request.verb == Verb::kSocket) {
       reply([&] { return MakeSocket(descriptors.back()); });
     } else if (request.verb == Verb::kList) {
@@ -72,12 +72,14 @@ class Helper {
     host_.emplace(TRY(Host::Claim(data_folder_)));
     own_network_ = TRY(EnterNewNetwork());
     fs::current_path(data_folder_);
-    if (!engine_.empty()) {
-      const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
-      TRY(PinAsset(programs / "images/base.erofs", "images/base.erofs"));
-      recipe_ = TRY(MakeGvisorRecipe(programs, engine_binary_));
-    }
     return Message{std::to_string(host_->server_uid())};
+  }
+
+  Result<Message> Install(slot::EngineKind engine) {
+    TRY(PinAsset(programs_.folder / "images/base.erofs", "images/base.erofs"));
+    recipe_ = TRY(engine == slot::EngineKind::kFirecracker ? MakeFirecrackerRecipe(programs_)
+                                                           : MakeGvisorRecipe(programs_));
+    return Message();
   }
 
   Result<Message> MakeSocket(const UniqueFd& network) {
@@ -90,8 +92,7 @@ class Helper {
   }
 
   fs::path data_folder_;
-  std::string engine_;
-  fs::path engine_binary_;
+  Programs programs_;
   std::optional<Host> host_;
   std::unique_ptr<Recipe> recipe_;
   UniqueFd own_network_;
@@ -101,7 +102,7 @@ class Helper {
 }  // namespace berth::helper
 
 int main(int argc, char** argv) {
-  if (argc != 4) {
+  if (argc != 5) {
     fmt::print(stderr, "berth-helper is started by `berth serve`, not by hand.\n");
     return 2;
   }
@@ -111,7 +112,11 @@ int main(int argc, char** argv) {
   signal(SIGCHLD, SIG_IGN);
   // A service manager signals every process at once, but the server needs its helper to stop.
   signal(SIGTERM, SIG_IGN);
-  berth::helper::Helper helper(argv[1], argv[2], argv[3]);
+  berth::helper::Helper helper(
+      argv[1], {.folder = berth::fs::path(argv[0]).parent_path(),
+                .runsc = argv[2],
+                .firecracker = argv[3],
+                .require_seccomp = argv[4] != std::string_view("allow-no-seccomp")});
   const auto served = berth::Caught([&] { return helper.Serve(); });
   if (!served) berth::LogError("berth-helper: {}", served.error().message);
   return served ? 0 : 1;

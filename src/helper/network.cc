@@ -1,6 +1,7 @@
 #include "helper/network.h"
 
 #include <fcntl.h>
+#include <linux/if_tun.h>
 #include <net/if.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
@@ -8,14 +9,17 @@
 #include <netlink/route/neighbour.h>
 #include <netlink/route/route.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 
 #include <memory>
 
+#include "slot/jail.h"
 #include "wire/guest.h"
 
 namespace berth::helper {
 namespace {
 
+constexpr const char* kGatewayInterface = slot::jail::kInterface;
 constexpr const char* kGuestInterface = "eth0";
 
 template <class T>
@@ -132,6 +136,20 @@ Result<> AddVethLink() {
   TRY(netlink.AddNeighbour(kGuestInterface, wire::kHostAddress, wire::kHostMac));
   TRY(netlink.AddRoute(
       {.destination = "0.0.0.0/0", .interface = kGuestInterface, .gateway = wire::kHostAddress}));
+  return ConfigureGateway(netlink);
+}
+
+Result<> AddTapLink(uid_t owner) {
+  const UniqueFd tap = TRY(Open("/dev/net/tun", O_RDWR));
+  ifreq request{};
+  std::string_view(kGatewayInterface).copy(request.ifr_name, IFNAMSIZ - 1);
+  request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
+  TRY(Check(ioctl(tap.get(), TUNSETIFF, &request), "make a tap"));
+  TRY(Check(ioctl(tap.get(), TUNSETOWNER, owner), "give a tap away"));
+  TRY(Check(ioctl(tap.get(), TUNSETPERSIST, 1), "keep a tap"));
+  Netlink netlink;
+  TRY(netlink.Connect());
+  TRY(netlink.BringUp(kGatewayInterface, wire::kHostMac));
   return ConfigureGateway(netlink);
 }
 

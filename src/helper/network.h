@@ -5,13 +5,13 @@
 
 namespace berth::helper {
 
-// The host's end of the link.
-inline constexpr const char* kGatewayInterface = "gw0";
-
 // Moves the calling process into a new, empty network namespace, and returns it.
 Result<UniqueFd> EnterNewNetwork();
 
 // Makes the link as a veth pair. The guest's end is `eth0`, configured as the guest should see it.
 Result<> AddVethLink();
+
+// Makes the link as a tap, which only `owner` may attach to. It goes with the namespace.
+Result<> AddTapLink(uid_t owner);
 
 }  // namespace berth::helper

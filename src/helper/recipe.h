@@ -20,14 +20,23 @@ class Recipe {
 
   // The caller is in the slot's new network namespace; its folder and cgroup exist.
   virtual Result<Launched> Prepare(const Slot& slot, const fs::path& image, slot::Size size) = 0;
-  virtual Result<> Boot(const Slot& slot) = 0;
+  virtual Result<> Boot(const Slot& slot, slot::Size size) = 0;
   virtual Result<> Restore(const Slot& slot, const fs::path& snapshot) = 0;
   // Fills the empty folder `snapshot`.
   virtual Result<> Snapshot(const Slot& slot, const fs::path& snapshot) = 0;
 };
 
-// Each pins its programs, which it finds in `programs` unless the operator names an engine binary.
-Result<std::unique_ptr<Recipe>> MakeGvisorRecipe(const fs::path& programs, const fs::path& runsc);
+// Given by root when the helper starts, never by the running server.
+struct Programs {
+  fs::path folder;       // Holds what scripts/build makes.
+  fs::path runsc;        // The operator's own copy, or empty.
+  fs::path firecracker;  // Likewise, with its jailer beside it.
+  bool require_seccomp = true;
+};
+
+// Each pins the files that it needs.
+Result<std::unique_ptr<Recipe>> MakeGvisorRecipe(const Programs& programs);
+Result<std::unique_ptr<Recipe>> MakeFirecrackerRecipe(const Programs& programs);
 
 // Runs a program to its end, and returns a descriptor of what it, and any process that it leaves
 // running, prints. That is cut at a fixed size, since a guest may control it.

@@ -94,7 +94,8 @@ Result<Message> ServeSlotRequest(const Host& host, Recipe* recipe, const slot::R
     case Verb::kPrepare:
       return Prepare(slot, *recipe, request);
     case Verb::kBoot:
-      TRY(recipe->Boot(slot));
+      TRY(CheckSize(request.size));
+      TRY(recipe->Boot(slot, request.size));
       return Message();
     case Verb::kRestore:
       TRY(recipe->Restore(slot, TRY(SnapshotFolder(request))));

@@ -44,6 +44,13 @@ constexpr std::array kMigrations = {R"(
     INSERT INTO template_use VALUES (NEW.template_id, 1, NEW.started_at_ms)
     ON CONFLICT DO UPDATE SET sandboxes = sandboxes + 1, last_at_ms = NEW.started_at_ms;
   END;
+)",
+                                    R"(
+  CREATE TABLE settings (
+    name TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+  );
+  INSERT INTO settings SELECT 'engine', 'gvisor' WHERE EXISTS (SELECT * FROM api_keys);
 )"};
 
 constexpr std::string_view kColumns =
@@ -118,6 +125,21 @@ Result<Records> Records::Open(const fs::path& file) {
     TRY(Migrate(*database));
     return Records(std::move(database));
   });
+}
+
+Result<std::string> Records::Setting(std::string_view name) {
+  return Caught([&]() -> Result<std::string> {
+    SQLite::Statement row(*database_, "SELECT value FROM settings WHERE name = ?");
+    row.bind(1, std::string(name));
+    return row.executeStep() ? row.getColumn(0).getString() : "";
+  });
+}
+
+Result<> Records::SetSetting(std::string_view name, std::string_view value) {
+  return Execute(*database_,
+                 "INSERT INTO settings VALUES (?, ?) "
+                 "ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+                 std::string(name), std::string(value));
 }
 
 Result<> Records::SetApiKey(std::string_view name, std::string_view key) {

@@ -47,6 +47,10 @@ class Records {
   Records(Records&&) noexcept;
   ~Records();
 
+  // Empty if it was never set.
+  Result<std::string> Setting(std::string_view name);
+  Result<> SetSetting(std::string_view name, std::string_view value);
+
   // Replaces the key of that name. Only its hash is stored.
   Result<> SetApiKey(std::string_view name, std::string_view key);
   Result<bool> HasApiKey(std::string_view key);

@@ -5,12 +5,6 @@
 #include "wire/guest.h"
 
 namespace berth::sandbox {
-namespace {
-
-constexpr auto kStartLimit = 60s;
-constexpr auto kCallLimit = 30s;
-
-}  // namespace
 
 Guest::Guest(std::unique_ptr<engine::Machine> machine)
     : machine_(std::move(machine)), client_([this] { return machine_->Dial(wire::kGuestPort); }) {}
@@ -23,21 +17,22 @@ Task<Result<>> Guest::PollHealth() {
   co_return Ok();
 }
 
-Task<Result<>> Guest::WaitUntilReady() {
+Task<Result<>> Guest::WaitUntilReady(std::chrono::seconds limit) {
   std::optional<Result<>> ready;
-  std::optional<std::string> last_words;
-  if (co_await Race(
-          StoreIn(ready, WithTimeout(kStartLimit, "waiting for the guest to answer", PollHealth())),
-          StoreIn(last_words, machine_->WaitForExit()))) {
-    co_return *ready;
-  }
-  co_return Fail(Code::kInternal, "the engine exited before the guest answered: {}", *last_words);
+  const bool alive = co_await Race(StoreIn(ready, WithTimeout(limit, "the wait", PollHealth())),
+                                   machine_->WaitForExit());
+  if (alive && *ready) co_return Ok();
+  co_return Fail(Code::kInternal, "{}; it printed: {}",
+                 alive ? fmt::format("the guest did not answer within {} s", limit.count())
+                       : "the engine exited before the guest answered",
+                 machine_->Log());
 }
 
-Task<Result<http::Response>> Guest::Call(http::RequestHead head, std::string body) {
+Task<Result<http::Response>> Guest::Call(http::RequestHead head, std::string body,
+                                         std::chrono::seconds limit) {
   const std::string target = head.target;
   auto reply =
-      co_await WithTimeout(kCallLimit, "the call", client_.Fetch(std::move(head), std::move(body)));
+      co_await WithTimeout(limit, "the call", client_.Fetch(std::move(head), std::move(body)));
   if (!reply) co_return Fail(Code::kInternal, "guest {}: {}", target, reply.error().message);
   if (reply->status >= 300) co_return Fail(Code::kInternal, "guest {}: {}", target, reply->body);
   co_return reply;
@@ -53,13 +48,13 @@ Task<Result<>> Guest::Init(const Template& source, StringMap envs) {
   co_return Ok();
 }
 
-Task<Result<>> Guest::Warm(std::string command) {
+Task<Result<>> Guest::Warm(std::string command, std::chrono::seconds limit) {
   const json::object start = {
       {"process", json::object{{"cmd", "/bin/bash"}, {"args", json::array{"-l", "-c", command}}}},
       {"stdin", false}};
   const http::Response reply = CO_TRY(co_await Call(
       {"POST", "/process.Process/Start", {{"Content-Type", std::string(wire::kStreamContentType)}}},
-      wire::MessageFrame(Serialize(start))));
+      wire::MessageFrame(Serialize(start)), limit));
   if (reply.body.find("\"exit status 0\"") == std::string::npos) {
     co_return Fail(Code::kInternal, "the guest cannot run a command: {}", reply.body);
   }

@@ -10,6 +10,8 @@
 
 namespace berth::sandbox {
 
+inline constexpr auto kCallLimit = 30s;
+
 class Guest {
  public:
   explicit Guest(std::unique_ptr<engine::Machine> machine);
@@ -19,18 +21,19 @@ class Guest {
   http::Client& client() { return client_; }
 
   // Waits for berth-guest's first answer, and keeps the connection.
-  Task<Result<>> WaitUntilReady();
+  Task<Result<>> WaitUntilReady(std::chrono::seconds limit);
   // Gives the guest its variables, its default user, the time and fresh entropy.
   Task<Result<>> Init(const Template& source, StringMap envs);
   // Runs a command the way the SDKs do, so that the next one finds its caches warm.
-  Task<Result<>> Warm(std::string command);
+  Task<Result<>> Warm(std::string command, std::chrono::seconds limit = kCallLimit);
   // Tells the guest whenever its memory runs short, so that it can kill the culprits. Never
   // returns.
   Task<> ReportMemoryPressure();
 
  private:
   Task<Result<>> PollHealth();
-  Task<Result<http::Response>> Call(http::RequestHead head, std::string body);
+  Task<Result<http::Response>> Call(http::RequestHead head, std::string body,
+                                    std::chrono::seconds limit = kCallLimit);
 
   std::unique_ptr<engine::Machine> machine_;
   http::Client client_;

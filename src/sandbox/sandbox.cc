@@ -43,11 +43,9 @@ Task<> Sandbox::Expire() {
 }
 
 Task<> Sandbox::WatchEngine() {
-  std::optional<std::string> last_words;
-  co_await Race(StoreIn(last_words, guest_->machine().WaitForExit()),
-                guest_->ReportMemoryPressure());
+  co_await Race(guest_->machine().WaitForExit(), guest_->ReportMemoryPressure());
   if (!running()) co_return;
-  LogError("sandbox {}: the engine exited: {}", record_.id, last_words.value_or(""));
+  LogError("sandbox {}: the engine exited: {}", record_.id, guest_->machine().Log());
   End(kEngineFault);
 }
 

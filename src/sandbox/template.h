@@ -14,6 +14,8 @@ struct Template {
   Time built_at;
   slot::Size size;
   std::string user;
+  // Runs before the snapshot. What it reads is then cached in memory that clones share.
+  std::string warm_up = "/bin/true";
 };
 
 }  // namespace berth::sandbox

@@ -12,11 +12,13 @@
 #include "crypto/digest.h"
 #include "ingress/ingress.h"
 #include "server/data_folder.h"
+#include "server/engine_choice.h"
 
 namespace berth::server {
 namespace {
 
 constexpr const char* kRecordsFile = "/records.db";
+constexpr std::string_view kEngineSetting = "engine";
 
 Result<> RequireRoot() {
   if (geteuid() != 0) return Fail(Code::kPermissionDenied, "this needs root; run it with sudo");
@@ -30,8 +32,8 @@ Task<Result<records::Records>> Settle(const DataFolder& folder, engine::HelperCl
   co_return records::Records::Open(kRecordsFile);
 }
 
-Result<sandbox::Template> BaseTemplate(slot::Size size) {
-  const fs::path image = fs::read_symlink("/proc/self/exe").replace_filename("images/base.erofs");
+Result<sandbox::Template> BaseTemplate(const Settings& settings) {
+  const fs::path image = settings.helper.programs / "images/base.erofs";
   struct stat status{};
   TRY(Check(stat(image.c_str(), &status), "scripts/build has not made {}", image.native()));
   // Shaped as a UUID, and the same for as long as the image is.
@@ -41,8 +43,11 @@ Result<sandbox::Template> BaseTemplate(slot::Size size) {
       .build_id = fmt::format("{}-{}-8{}-8{}-{}", hex.substr(0, 8), hex.substr(8, 4),
                               hex.substr(12, 3), hex.substr(15, 3), hex.substr(18, 12)),
       .built_at = Time(std::chrono::seconds(status.st_mtime)),
-      .size = size,
-      .user = "user"};
+      .size = settings.base_size,
+      .user = "user",
+      .warm_up =
+          "python -c 'import json, os, re' && node -e 0 && git --version && sudo true && "
+          "ls | cat"};
 }
 
 class Server {
@@ -52,8 +57,7 @@ class Server {
       : helper_(helper),
         records_(std::move(records)),
         slots_(executor, helper),
-        engine_(engine::MakeGvisor()),
-        launcher_(slots_, *engine_, std::move(base)),
+        launcher_(slots_, std::move(base), std::chrono::seconds(settings.start_seconds)),
         fleet_(executor, records_, slots_, launcher_, settings.pool),
         ingress_(fleet_),
         router_(records_),
@@ -62,18 +66,29 @@ class Server {
     api::e2b::AddTemplateRoutes(router_, fleet_, records_);
   }
 
-  Task<Result<>> Run(UniqueFd listener) {
-    Result<> outcome = co_await fleet_.Start();
+  Task<Result<>> Run(UniqueFd listener, std::string engine, Result<> kvm) {
+    Result<> outcome = co_await Start(std::move(engine), std::move(kvm));
     if (outcome) outcome = co_await Listen(std::move(listener));
     co_await fleet_.Stop();
     co_return outcome;
   }
 
  private:
+  Task<Result<>> Start(std::string engine, Result<> kvm) {
+    CO_TRY(co_await fleet_.Adopt());
+    const auto try_engine = [this](std::string_view name) {
+      return launcher_.Use(name == kFirecracker ? engine::MakeFirecracker() : engine::MakeGvisor());
+    };
+    const std::string kept = CO_TRY(records_.Setting(kEngineSetting));
+    const auto choice = CO_TRY(co_await ChooseEngine(engine, kept, std::move(kvm), try_engine));
+    CO_TRY(records_.SetSetting(kEngineSetting, choice.engine));
+    LogInfo("engine: {}, because {}", choice.engine, choice.reason);
+    co_return co_await fleet_.Start();
+  }
+
   Task<Result<>> Listen(UniqueFd listener) {
     CO_TRY(co_await helper_.Call({slot::Verb::kPublish}));
     const http::Endpoint endpoint = http::LocalEndpoint(listener.get());
-    LogInfo("engine: gvisor, the only one in this build");
     LogInfo("serving on port {} of {}", endpoint.port(), endpoint.address().to_string());
     TaskSet serving(co_await asio::this_coro::executor);
     serving.Spawn(http::Serve(std::move(listener), [this](http::Exchange& exchange) {
@@ -90,7 +105,6 @@ class Server {
   engine::HelperClient& helper_;
   records::Records records_;
   engine::Slots slots_;
-  std::unique_ptr<engine::Engine> engine_;
   fleet::Launcher launcher_;
   fleet::Fleet fleet_;
   ingress::Ingress ingress_;
@@ -102,13 +116,14 @@ Task<Result<>> ServeWith(const Settings& settings, const DataFolder& folder,
                          engine::HelperClient& helper, UniqueFd listener) {
   const http::Endpoint endpoint = http::LocalEndpoint(listener.get());
   const std::string key = CO_TRY(folder.DraftEnv(endpoint));
-  sandbox::Template base = CO_TRY(BaseTemplate(settings.base_size));
+  sandbox::Template base = CO_TRY(BaseTemplate(settings));
+  Result<> kvm = CheckKvm(CO_TRY(ReadFile("/proc/cpuinfo")), "/dev/kvm");
   records::Records records = CO_TRY(co_await Settle(folder, helper));
   CO_TRY(records.SetApiKey("env", key));
   // Never destroyed, because that would destroy the running sandboxes.
   auto* server = new Server(co_await asio::this_coro::executor, settings, helper,
                             std::move(records), std::move(base), DomainOf(endpoint));
-  co_return co_await server->Run(std::move(listener));
+  co_return co_await server->Run(std::move(listener), settings.engine, std::move(kvm));
 }
 
 Task<Result<>> PruneWith(const DataFolder& folder, engine::HelperClient& helper) {
@@ -121,6 +136,7 @@ Task<Result<>> PruneWith(const DataFolder& folder, engine::HelperClient& helper)
   const auto running = CO_TRY(records->RunningSandboxes());
   for (const auto& record : running)
     CO_TRY(records->EndSandbox(record.id, sandbox::kKilled, Now()));
+  CO_TRY(records->SetSetting(kEngineSetting, ""));  // Nothing of that engine is left.
   fmt::print("Ended {} sandboxes.\n", running.size());
   co_return Ok();
 }
@@ -147,9 +163,6 @@ fleet::PoolLimits Settings::DefaultPoolLimits() {
 
 Result<> Serve(const Settings& settings) {
   TRY(RequireRoot());
-  if (settings.engine == "firecracker") {
-    return Fail(Code::kUnimplemented, "Berth does not support the Firecracker engine yet");
-  }
   const http::Endpoint endpoint = TRY(http::ParseEndpoint(settings.listen));
   const DataFolder folder = TRY(DataFolder::Lock(settings.data_folder));
   UniqueFd listener = TRY(http::Listen(endpoint));
@@ -157,8 +170,7 @@ Result<> Serve(const Settings& settings) {
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
   TRY(Check(setrlimit(RLIMIT_NOFILE, &descriptors), "raise the limit on descriptors"));
-  const fs::path runsc = settings.runsc.empty() ? "" : fs::absolute(settings.runsc);
-  auto helper = TRY(engine::HelperClient::Start(folder.path(), "gvisor", runsc));
+  auto helper = TRY(engine::HelperClient::Start(folder.path(), settings.helper));
   return RunWith(helper, ServeWith(settings, folder, helper, std::move(listener)));
 }
 
@@ -168,7 +180,7 @@ Result<> Prune(const fs::path& data_folder) {
     return Fail(Code::kNotFound, "{} is not a Berth data folder", data_folder.native());
   }
   const DataFolder folder = TRY(DataFolder::Lock(data_folder));
-  auto helper = TRY(engine::HelperClient::Start(folder.path(), "", ""));
+  auto helper = TRY(engine::HelperClient::Start(folder.path(), {}));
   return RunWith(helper, PruneWith(folder, helper));
 }
 

@@ -12,7 +12,8 @@ struct Settings {
   fs::path data_folder = "/var/lib/berth";
   std::string listen = "127.0.0.1:7860";
   std::string engine = "auto";
-  fs::path runsc;  // Empty for the one beside this program.
+  engine::HelperOptions helper;
+  int start_seconds = 30;
   slot::Size base_size{.vcpus = 2, .memory_mib = 512, .disk_mib = 10 * 1024};
   fleet::PoolLimits pool = DefaultPoolLimits();
 

@@ -81,11 +81,11 @@ Result<Message> ReceiveReply(int socket) {
 }
 
 std::string ReadLog(int log) {
-  constexpr size_t kKept = 2000;
-  std::string text(kMaxBytes, '\0');
+  std::string text(1000, '\0');
   std::ignore = pread(log, text.data(), text.size(), 0);
   std::erase(text, '\0');
-  return std::string(Trim(text.substr(text.size() - std::min(text.size(), kKept))));
+  std::erase(text, '\r');
+  return std::string(Trim(text));
 }
 
 }  // namespace berth::slot

@@ -37,15 +37,18 @@ struct Size {
   uint32_t disk_mib = 0;
 };
 
+enum class EngineKind : uint32_t { kGvisor, kFirecracker };
+
 enum class Verb : uint32_t {
   kClaim,     // Replies with the uid that the server is to run as.
+  kInstall,   // Makes `engine` the one that later slots use.
   kPublish,   // Moves the data folder's `env` file into place.
   kList,      // Replies with the numbers of the slots that exist.
   kSocket,    // Takes a slot's network namespace, and returns a TCP socket inside it.
   kPrepare,   // Makes the slot for image `name` and `size`, with its engine waiting. Returns
               // Handles.
   kAdopt,     // Returns the Handles of a slot that an earlier server left running.
-  kBoot,      // Starts the guest from its image.
+  kBoot,      // Starts the guest from its image, at `size`.
   kRestore,   // Starts the guest from snapshot `name`.
   kSnapshot,  // Saves the guest as snapshot `name`, replacing any other of that name.
   kDestroy,   // Kills the slot's processes and removes all of it.
@@ -56,6 +59,7 @@ struct Request {
   uint32_t slot = 0;
   Name name;
   Size size;
+  EngineKind engine{};
 };
 
 // The positions of a slot's descriptors in a reply. kAdopt returns those before kLog.
@@ -80,7 +84,7 @@ Result<Message> Receive(int socket);
 Result<> SendReply(int socket, const Result<Message>& reply);
 Result<Message> ReceiveReply(int socket);
 
-// The end of a kLog descriptor's text.
+// The start of a kLog descriptor's text. A crash names its cause first, and then its stack.
 std::string ReadLog(int log);
 
 }  // namespace berth::slot

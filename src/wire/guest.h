@@ -13,6 +13,8 @@ namespace berth::wire {
 inline constexpr uint16_t kGuestPort = 49983;
 inline constexpr std::string_view kEnvdVersion = "0.6.13";
 
+inline constexpr std::string_view kHostname = "sandbox";
+
 // Every slot's private link has these addresses, so that any snapshot fits any slot.
 inline constexpr const char* kHostAddress = "10.200.0.1";
 inline constexpr const char* kGuestAddress = "10.200.0.2";

@@ -39,8 +39,9 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         seconds = sized(300, 1800) if item.get_closest_marker("heavy") else sized(120, 600)
         item.add_marker(pytest.mark.timeout(allow(seconds)))
-        if item.get_closest_marker("gvisor") and ENGINE != "gvisor":
-            item.add_marker(pytest.mark.skip(reason=f"needs gVisor, and the engine is {ENGINE}"))
+        for engine in {"gvisor", "firecracker"} - {ENGINE}:
+            if item.get_closest_marker(engine):
+                item.add_marker(pytest.mark.skip(reason=f"needs {engine}, not {ENGINE}"))
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """The trust zones, seen from the host and from inside a guest."""
 
-import errno
 import hashlib
 import os
 import socket
@@ -13,37 +12,12 @@ import pytest
 from harness.clock import eventually, within
 from harness.guest import attempt, count, sh, spawn
 from harness.host import Host, links, status
-from harness.settings import MIB
+from harness.memory import search_memory
+from harness.settings import ENGINE, MIB
 
 GATEWAY = "10.200.0.1"
 GUEST = "10.200.0.2"
 NO_CAPABILITIES = "0" * 16
-
-
-def search_memory(engine, texts):
-    """Which of the texts are in the files that hold a gVisor guest's memory and disk."""
-    found = set()
-    for fd, target in links(f"/proc/{engine}/fd").items():
-        if "runsc-memory" not in target and "filestore" not in target:
-            continue
-        with open(f"/proc/{engine}/fd/{fd}", "rb", buffering=0) as file:
-            for extent in extents(file):
-                found |= {text for text in texts if text.encode() in extent}
-    return found
-
-
-def extents(file):
-    """The parts of a sparse file that hold data."""
-    end = 0
-    while True:
-        try:
-            start = file.seek(end, os.SEEK_DATA)
-        except OSError as error:
-            if error.errno != errno.ENXIO:
-                raise
-            return
-        end = file.seek(start, os.SEEK_HOLE)
-        yield os.pread(file.fileno(), end - start, start)
 
 
 class TestOnTheHost:
@@ -83,7 +57,6 @@ class TestOnTheHost:
             pids = (*engines, host.helper(), server.process.pid)
             assert len({links(f"/proc/{pid}/ns")[kind] for pid in pids}) == len(pids)
 
-    @pytest.mark.gvisor
     def test_no_process_of_a_slot_is_root(self, server, sandbox):
         host = Host(server)
         slot = host.slot_of(sandbox.sandbox_id)
@@ -94,7 +67,7 @@ class TestOnTheHost:
     def test_a_sandbox_has_limits_on_processors_memory_and_tasks(self, server, sandbox):
         host = Host(server)
         limits = host.limits(host.slot_of(sandbox.sandbox_id))
-        assert limits["cores"] == 2
+        assert limits["cores"] == {"gvisor": 2, "firecracker": 3}[ENGINE]
         assert 512 * MIB <= limits["memory"] <= 1024 * MIB
         assert limits["tasks"] <= 8192
 
@@ -133,7 +106,6 @@ class TestInTheGuest:
             draws.add(draw)
         assert len(draws) == 3
 
-    @pytest.mark.gvisor
     def test_no_key_or_token_enters_its_memory(self, server, sandbox, envd):
         marker = uuid.uuid4().hex  # Sent on purpose, to prove the search.
         sandbox.files.write("f", "x")

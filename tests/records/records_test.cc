@@ -70,6 +70,17 @@ TEST_F(RecordsTest, KeysAreStoredHashedAndReplacedByName) {
   EXPECT_THAT(Must(ReadFile(file_)), Not(HasSubstr("e2b_")));
 }
 
+TEST_F(RecordsTest, Version1OpensWholeAndKeepsGvisor) {
+  SQLite::Database(file_.c_str(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE)
+      .exec(Must(ReadFile(fs::path(__FILE__).replace_filename("version_1.sql"))));
+  Records records = Open();
+  EXPECT_THAT(Must(records.RunningSandboxes()), ElementsAre(Sample("a", "key")));
+  EXPECT_TRUE(Must(records.HasApiKey("e2b_first")));
+  EXPECT_EQ(Must(records.Setting("engine")), "gvisor");
+}
+
+TEST_F(RecordsTest, ANewDatabaseHasNoEngineYet) { EXPECT_EQ(Must(Open().Setting("engine")), ""); }
+
 TEST_F(RecordsTest, RefusesALaterSchemaAndLeavesItAlone) {
   SQLite::Database later(file_.c_str(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE);
   later.exec("PRAGMA user_version = 99");

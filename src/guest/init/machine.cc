@@ -7,14 +7,12 @@
 
 #include <csignal>
 
-#include "guest/init/meminfo.h"
+#include "guest/init/boot.h"
 
 namespace berth::guest {
 namespace {
 
 constexpr std::string_view kLinkName = "eth0";
-// On gVisor each process costs the host about a MiB, most of which the guest does not see.
-constexpr int64_t kTasksPerMib = 1;
 constexpr rlim_t kOpenFiles = 65536;
 constexpr auto kClockTolerance = 50ms;
 
@@ -42,8 +40,9 @@ void Reseed(std::string_view entropy) {
 
 }  // namespace
 
-Result<TaskLimit> BecomeInit() {
-  if (getpid() != 1) return Fail(Code::kInvalidArgument, "--init is only for a sandbox's PID 1");
+Result<std::unique_ptr<Kernel>> BecomeInit(bool boot) {
+  if (getpid() != 1) return Fail(Code::kInvalidArgument, "this is only for a sandbox's PID 1");
+  if (boot) TRY(BootMachine());
   // A stray `kill 1` must not end the sandbox.
   sigset_t all;
   sigfillset(&all);
@@ -53,7 +52,7 @@ Result<TaskLimit> BecomeInit() {
   TRY(Check(setrlimit(RLIMIT_NOFILE, &files), "set the limit on open files"));
   const rlimit core = {0, RLIM_INFINITY};
   TRY(Check(setrlimit(RLIMIT_CORE, &core), "turn core dumps off"));
-  return TaskLimit::Impose(kTasksPerMib * (TRY(MemoryInfo::Read()).total_bytes >> 20));
+  return boot ? SetUpLinux() : SetUpGvisor();
 }
 
 Result<UniqueFd> ListenToHost() {

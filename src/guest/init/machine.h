@@ -3,14 +3,15 @@
 #pragma once
 
 #include "base/fd.h"
-#include "guest/init/task_limit.h"
+#include "guest/init/kernel.h"
 #include "http/server.h"
 #include "wire/guest.h"
 
 namespace berth::guest {
 
-// Fails unless this is PID 1. Sets the limits that commands inherit.
-Result<TaskLimit> BecomeInit();
+// Fails unless this is PID 1. Sets the limits that commands inherit. `boot` means that it is the
+// first process of a virtual machine, and not of gVisor.
+Result<std::unique_ptr<Kernel>> BecomeInit(bool boot);
 
 // Bound to the private link, so that code in the guest cannot reach it through loopback.
 Result<UniqueFd> ListenToHost();

@@ -13,6 +13,7 @@ Result<MemoryInfo> MemoryInfo::Parse(std::string_view text) {
     const auto [name, amount] = Cut(line, ':');
     const int64_t bytes = ParseNumber<int64_t>(Cut(Trim(amount), ' ').first).value_or(0) * 1024;
     if (name == "MemTotal") info.total_bytes = bytes;
+    if (name == "MemAvailable") info.available_bytes = bytes;
     if (name == "AnonPages" || name == "Shmem") info.unreclaimable_bytes += bytes;
   }
   if (info.total_bytes == 0) return Fail(Code::kInternal, "/proc/meminfo has no MemTotal");

@@ -13,6 +13,7 @@ struct MemoryInfo {
   static Result<MemoryInfo> Parse(std::string_view text);
 
   int64_t total_bytes = 0;
+  int64_t available_bytes = 0;
   int64_t unreclaimable_bytes = 0;  // Anonymous and shared memory: there is no swap.
 };
 

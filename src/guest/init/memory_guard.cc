@@ -1,12 +1,9 @@
 #include "guest/init/memory_guard.h"
 
-#include <sys/sysinfo.h>
-
 #include <algorithm>
 #include <csignal>
 
 #include "base/defer.h"
-#include "guest/init/meminfo.h"
 
 namespace berth::guest {
 namespace {
@@ -17,14 +14,6 @@ constexpr uint64_t kGrowthBytes = 1 << 20;
 // Freed memory is counted for a moment longer, and must not cost a process its life.
 constexpr auto kReleaseTime = 20ms;
 constexpr auto kBombCheckInterval = 500ms;
-
-// On gVisor this is exact and quick, whereas under load /proc/meminfo lags by half a second. It
-// stays at zero while use is above the total.
-uint64_t FreeBytes() {
-  struct sysinfo info{};
-  sysinfo(&info);
-  return info.freeram * info.mem_unit;
-}
 
 std::vector<ProcessStatus> UserProcesses() {
   std::vector<ProcessStatus> processes;
@@ -56,6 +45,19 @@ std::vector<ProcessStatus> ChooseVictims(std::vector<ProcessStatus> processes, i
   return processes;
 }
 
+MemoryGuard::MemoryGuard(const Executor& executor, const ProcessTable& table, Kernel& kernel)
+    : table_(table), kernel_(kernel), tasks_(executor) {
+  tasks_.Spawn(Listen());
+}
+
+Task<> MemoryGuard::Listen() {
+  while (true) {
+    co_await kernel_.WaitForPressure();
+    Alert();
+    co_await Sleep(kCalmPeriod / 4);  // Heavy file traffic signals without pause.
+  }
+}
+
 void MemoryGuard::Alert() {
   watch_until_ = Clock::now() + kCalmPeriod;
   if (!std::exchange(watching_, true)) tasks_.Spawn(Watch());
@@ -65,10 +67,10 @@ Task<> MemoryGuard::Watch() {
   uint64_t level = 0;  // The most that was free since use last grew.
   Clock::time_point next_bomb_check;
   while (Clock::now() < watch_until_) {
-    const uint64_t free = FreeBytes();
+    const uint64_t free = kernel_.FreeBytes();
     if (free == 0) co_await MakeRoom();
-    if (Clock::now() >= next_bomb_check && task_limit_.Overrun()) {
-      DefuseForkBomb();
+    if (const auto size = kernel_.ForkBombSize(); size && Clock::now() >= next_bomb_check) {
+      DefuseForkBomb(*size);
       next_bomb_check = Clock::now() + kBombCheckInterval;
     }
     level = std::max(level, free);
@@ -87,12 +89,11 @@ Task<> MemoryGuard::MakeRoom() {
   const Defer resume(ContinueAll);
   do {
     co_await Sleep(kReleaseTime);
-  } while (FreeBytes() == 0 && KillLargest());
+  } while (kernel_.FreeBytes() == 0 && KillLargest());
 }
 
 bool MemoryGuard::KillLargest() {
-  const MemoryInfo memory = MemoryInfo::Read().value_or(MemoryInfo());
-  const int64_t excess = std::max<int64_t>(memory.unreclaimable_bytes - memory.total_bytes, 1);
+  const int64_t excess = std::max<int64_t>(kernel_.ExcessBytes(), 1);
   const std::vector<ProcessStatus> victims = ChooseVictims(UserProcesses(), excess);
   for (const ProcessStatus& victim : victims) {
     Tell(victim.pid, fmt::format("process {} ({}), which held {} MiB", victim.pid, victim.name,
@@ -102,13 +103,12 @@ bool MemoryGuard::KillLargest() {
   return !victims.empty();
 }
 
-// Threads cost the host little, so only a group with very many processes is taken for a bomb.
-void MemoryGuard::DefuseForkBomb() {
+void MemoryGuard::DefuseForkBomb(int64_t size) {
   kill(-1, SIGSTOP);
   std::map<pid_t, std::vector<pid_t>> groups;
   for (const pid_t pid : ListPids()) groups[getpgid(pid)].push_back(pid);
   for (const auto& [group, members] : groups) {
-    if (group <= 1 || std::ssize(members) < task_limit_.max_tasks() / 2) continue;
+    if (group <= 1 || std::ssize(members) < size) continue;
     Tell(members.front(), fmt::format("a group of {} processes", members.size()));
     kill(-group, SIGKILL);
   }

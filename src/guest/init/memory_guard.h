@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/async.h"
-#include "guest/init/task_limit.h"
+#include "guest/init/kernel.h"
 #include "guest/process/procfs.h"
 #include "guest/process/table.h"
 
@@ -12,28 +12,28 @@ namespace berth::guest {
 // The largest processes, as few as together hold `bytes`.
 std::vector<ProcessStatus> ChooseVictims(std::vector<ProcessStatus> processes, int64_t bytes);
 
-// An out-of-memory killer, which gVisor lacks; the host's would end the whole sandbox. It works
-// within the headroom that the host allows above MemTotal, and costs nothing until it is alerted.
-// Each process also takes host memory that the guest does not see, so too many are a shortage too.
+// An out-of-memory killer that tells each victim's command. gVisor has none, and the host's would
+// end the whole sandbox. It costs nothing until the host or the kernel alerts it.
 class MemoryGuard {
  public:
-  MemoryGuard(const Executor& executor, const ProcessTable& table, TaskLimit task_limit)
-      : table_(table), task_limit_(task_limit), tasks_(executor) {}
+  MemoryGuard(const Executor& executor, const ProcessTable& table, Kernel& kernel);
 
   // Watches memory closely until its use has stopped growing.
   void Alert();
 
  private:
+  Task<> Listen();
   Task<> Watch();
   Task<> MakeRoom();
   // False if there was nobody to kill.
   bool KillLargest();
-  void DefuseForkBomb();
+  // Kills each process group of at least this size.
+  void DefuseForkBomb(int64_t size);
   // Tells the command that `member` belongs to.
   void Tell(pid_t member, std::string_view victim);
 
   const ProcessTable& table_;
-  const TaskLimit task_limit_;
+  Kernel& kernel_;
   bool watching_ = false;
   Clock::time_point watch_until_;
   TaskSet tasks_;

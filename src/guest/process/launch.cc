@@ -23,6 +23,7 @@ constexpr int kScriptFd = 9;                          // The highest that every 
 struct Plan {
   const Program& program;
   const Stdio& stdio;
+  int cgroup_procs;
   int script;
   bool changes_user;
   std::vector<std::string> paths;
@@ -36,6 +37,7 @@ struct Plan {
 
 // Returns the step that failed, or null.
 const char* PrepareChild(const Plan& plan) {
+  if (plan.cgroup_procs >= 0 && write(plan.cgroup_procs, "0", 1) < 0) return "join the cgroup";
   // Only a terminal gets a session. That orphans the group, and gVisor hangs up an orphaned group
   // whenever one member ends while another is stopped.
   if ((plan.stdio.ours.terminal ? setsid() : setpgid(0, 0)) < 0) return "start a process group";
@@ -122,7 +124,7 @@ Result<std::vector<char*>> CStrings(std::vector<std::string>& strings) {
 
 }  // namespace
 
-Result<pid_t> Launch(Program program, const Stdio& stdio) {
+Result<pid_t> Launch(Program program, const Stdio& stdio, int cgroup_procs) {
   if (const size_t size = program.arguments.front().size(); size == 0 || size >= PATH_MAX) {
     return Fail(Code::kInvalidArgument, "'cmd' must be 1 to {} bytes long", PATH_MAX - 1);
   }
@@ -131,6 +133,7 @@ Result<pid_t> Launch(Program program, const Stdio& stdio) {
   std::vector<std::string> assignments = TRY(Assignments(program.variables));
   Plan plan{.program = program,
             .stdio = stdio,
+            .cgroup_procs = cgroup_procs,
             .script = script.get(),
             .changes_user = own_uid == 0 || own_uid != program.user.uid,
             .paths = PathsToTry(program),

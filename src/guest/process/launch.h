@@ -18,8 +18,9 @@ struct Program {
 };
 
 // Returns once the program runs, as the leader of a new process group. One that cannot be run says
-// so on its stderr and exits with 126 or 127, as under a shell.
-Result<pid_t> Launch(Program program, const Stdio& stdio);
+// so on its stderr and exits with 126 or 127, as under a shell. `cgroup_procs` is a cgroup's open
+// `cgroup.procs` for it to join, or -1.
+Result<pid_t> Launch(Program program, const Stdio& stdio, int cgroup_procs);
 
 // Readies this process for Launch: what it inherited will not be passed on. Call it before any
 // thread starts. It blocks SIGCHLD and SIGPIPE, because a mask, unlike dispositions, takes one

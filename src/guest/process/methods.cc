@@ -56,8 +56,8 @@ Result<Stdio> OpenStdio(const Executor& executor, const json::object& request, c
   return Stdio::OpenPipes(executor, owner, TRY(OptionalOr<bool>(request, "stdin", true)));
 }
 
-Result<> StartProcess(Sandbox& sandbox, ProcessTable& table, const TaskLimit* task_limit,
-                      Call& call, std::shared_ptr<Feed> feed) {
+Result<> StartProcess(Sandbox& sandbox, ProcessTable& table, Kernel* kernel, Call& call,
+                      std::shared_ptr<Feed> feed) {
   const Caller caller = TRY(sandbox.CallerOf(call.head()));
   auto config = TRY(Required<json::object>(call.request, "process"));
   auto tag = TRY(Optional<std::string>(call.request, "tag"));
@@ -65,18 +65,18 @@ Result<> StartProcess(Sandbox& sandbox, ProcessTable& table, const TaskLimit* ta
     return Fail(Code::kInvalidArgument, "'tag' is longer than {} bytes", kMaxTagBytes);
   }
   Program program = TRY(ParseProgram(config, caller, sandbox.variables()));
-  if (task_limit != nullptr) TRY(task_limit->Admit());
+  const int cgroup_procs = kernel != nullptr ? TRY(kernel->AdmitCommand()) : -1;
   const Executor executor = call.exchange.connection.socket().get_executor();
   Stdio stdio = TRY(OpenStdio(executor, call.request, caller.user));
-  const pid_t pid = TRY(Launch(std::move(program), stdio));
+  const pid_t pid = TRY(Launch(std::move(program), stdio, cgroup_procs));
   table.Add(pid, std::move(tag), std::move(config), std::move(stdio.ours), call.deadline)
       ->Subscribe(std::move(feed));
   return {};
 }
 
-Task<Result<>> Start(Sandbox& sandbox, ProcessTable& table, const TaskLimit* task_limit, Call& call,
+Task<Result<>> Start(Sandbox& sandbox, ProcessTable& table, Kernel* kernel, Call& call,
                      std::shared_ptr<Feed> feed) {
-  CO_TRY(StartProcess(sandbox, table, task_limit, call, feed));
+  CO_TRY(StartProcess(sandbox, table, kernel, call, feed));
   co_await feed->Deliver(call.exchange, kProcessKeepalive);
   co_return Ok();
 }
@@ -177,11 +177,11 @@ Task<Result<json::object>> Update(ProcessTable& table, Call& call) {
 
 }  // namespace
 
-Routes ProcessRoutes(Sandbox& sandbox, ProcessTable& table, const TaskLimit* task_limit) {
+Routes ProcessRoutes(Sandbox& sandbox, ProcessTable& table, Kernel* kernel) {
   const auto bound = [&](auto method) { return std::bind_front(method, std::ref(table)); };
   return {
       {"POST /process.Process/Start",
-       ServerStream(std::bind_front(Start, std::ref(sandbox), std::ref(table), task_limit))},
+       ServerStream(std::bind_front(Start, std::ref(sandbox), std::ref(table), kernel))},
       {"POST /process.Process/Connect", ServerStream(bound(Connect))},
       {"POST /process.Process/List", Unary(bound(List))},
       {"POST /process.Process/SendInput", Unary(bound(SendInput))},

@@ -30,7 +30,8 @@ class Server:
         (BUILD / "e2e").mkdir(exist_ok=True)
         self.home = Path(tempfile.mkdtemp(dir=BUILD / "e2e"))
         self.data = self.home / "data"
-        self.flags = {"data_dir": self.data, "listen": "127.0.0.1:0", "engine": ENGINE, **flags}
+        self.flags = {"data_dir": self.data, "listen": "127.0.0.1:0", "engine": ENGINE}
+        self.flags |= {"start_seconds": min(allow(30), 600), **flags}
         self.process: subprocess.Popen[bytes] | None = None
         self.env: dict[str, str] = {}
         self.api = httpx.Client()

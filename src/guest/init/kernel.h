@@ -1,0 +1,32 @@
+// What PID 1 must do differently on gVisor and on Linux to keep commands within the sandbox's size.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "base/async.h"
+
+namespace berth::guest {
+
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // Fails if there is no room for another command. Gives an open `cgroup.procs` to join, or -1.
+  virtual Result<int> AdmitCommand() = 0;
+  // If tasks have got past their limit, the size of process group that is to blame.
+  virtual std::optional<int64_t> ForkBombSize() = 0;
+
+  // How much more users' processes may hold. It is quick, and stays at zero past the limit.
+  virtual uint64_t FreeBytes() = 0;
+  // How far past the limit they are.
+  virtual int64_t ExcessBytes() = 0;
+  // Returns when memory runs short, if the kernel can tell. On gVisor only the host can.
+  virtual Task<> WaitForPressure() = 0;
+};
+
+Result<std::unique_ptr<Kernel>> SetUpGvisor();
+Result<std::unique_ptr<Kernel>> SetUpLinux();
+
+}  // namespace berth::guest

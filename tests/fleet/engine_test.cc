@@ -1,0 +1,142 @@
+// One suite for both engines, on real guests. BERTH_TEST_ENGINE picks the engine.
+#include <csignal>
+
+#include "fleet/launcher.h"
+#include "support/testing.h"
+
+namespace berth::fleet {
+namespace {
+
+using sandbox::Guest;
+using slot::Verb;
+using testing::IsEmpty;
+
+constexpr slot::Size kSize{.vcpus = 2, .memory_mib = 256, .disk_mib = 64};
+
+std::string Variable(const char* name) { return getenv(name) == nullptr ? "" : getenv(name); }
+
+// A helper with a data folder of its own, and a template's snapshot.
+class EngineTest : public testing::Test {
+ protected:
+  // Runs the test's coroutine between setting up and checking that nothing is left.
+  template <class Function>
+  void OnEngine(Function test) {
+    ASSERT_EQ(geteuid(), 0) << "real guests need root";
+    const auto whole = [&]() -> Task<> {
+      Must(co_await helper_.Call({Verb::kClaim}));
+      const bool firecracker = Variable("BERTH_TEST_ENGINE") == "firecracker";
+      Must(co_await launcher_.Use(firecracker ? engine::MakeFirecracker() : engine::MakeGvisor()));
+      co_await test();
+      EXPECT_TRUE(co_await slots_.Drain());
+      EXPECT_THAT(Must(co_await helper_.Call({Verb::kList})).bytes, IsEmpty());
+    };
+    berth::Run(loop_, whole());
+  }
+
+  // Also after a failure, which may have left machines running.
+  void TearDown() override {
+    const auto sweep = [&]() -> Task<> {
+      std::ignore = co_await slots_.Adopt({});
+      co_await slots_.Drain();
+    };
+    berth::Run(loop_, sweep());
+    helper_.Stop();
+  }
+
+  Task<std::unique_ptr<Guest>> Launch() { co_return Must(co_await launcher_.Launch(nullptr)); }
+
+  pid_t EngineOf(Guest& guest) const {
+    const auto file = fmt::format("host/slots/{}/engine", guest.machine().slot());
+    return std::stoi(Must(ReadFile(folder_.path() / file)));
+  }
+
+  fs::path programs_ = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  TempFolder folder_{programs_};
+  asio::io_context loop_;
+  engine::HelperClient helper_ = Must(engine::HelperClient::Start(
+      folder_.path(), {.programs = programs_,
+                       .firecracker = Variable("BERTH_FIRECRACKER"),
+                       .allow_no_seccomp = Variable("BERTH_TEST_NO_SECCOMP") == "1"}));
+  engine::Slots slots_{loop_.get_executor(), helper_};
+  Launcher launcher_{slots_,
+                     {.id = "base",
+                      .size = kSize,
+                      .user = "user",
+                      .warm_up = "echo saved | tee on-disk >/dev/shm/in-memory; "
+                                 "sleep 9999 >/dev/null 2>&1 &"},
+                     120s};
+};
+
+TEST_F(EngineTest, ClonesInheritDiskMemoryAndProcessesAndThenPartWays) {
+  OnEngine([&]() -> Task<> {
+    const auto one = co_await Launch();
+    const auto two = co_await Launch();
+    const std::string inherited =
+        "grep saved on-disk && grep saved /dev/shm/in-memory && pgrep -x sleep";
+    Must(co_await one->Warm(inherited));
+    Must(co_await one->Warm("echo new | tee on-disk >/dev/shm/in-memory; pkill -x sleep; sync"));
+    EXPECT_FALSE(co_await one->Warm(inherited));
+    Must(co_await two->Warm(inherited));
+    Must(co_await (co_await Launch())->Warm(inherited));
+  });
+}
+
+TEST_F(EngineTest, AnEngineThatDiesIsNoticed) {
+  OnEngine([&]() -> Task<> {
+    const auto guest = co_await Launch();
+    EXPECT_FALSE(guest->machine().exited());
+    kill(EngineOf(*guest), SIGKILL);
+    EXPECT_TRUE(co_await Race(guest->machine().WaitForExit(), Sleep(60s)));
+    const auto ready = co_await guest->WaitUntilReady(60s);
+    EXPECT_THAT(ready, FailsWith(Code::kInternal, "the engine exited"));
+  });
+}
+
+TEST_F(EngineTest, AGuestThatNeverAnswersIsGivenUp) {
+  OnEngine([&]() -> Task<> {
+    Guest never_started(Must(co_await launcher_.Prepare()));
+    const auto ready = co_await never_started.WaitUntilReady(1s);
+    EXPECT_THAT(ready, FailsWith(Code::kInternal, "did not answer within 1 s"));
+  });
+}
+
+TEST_F(EngineTest, ARunningGuestCanBeAdopted) {
+  OnEngine([&]() -> Task<> {
+    const auto first = co_await Launch();
+    Must(co_await first->Warm("touch mark"));
+    co_await slots_.Drain();
+    auto machines = Must(co_await slots_.Adopt({first->machine().slot()}));
+    Guest adopted(std::move(machines.at(0)));
+    Must(co_await adopted.Warm("test -e mark"));
+  });
+}
+
+TEST_F(EngineTest, AFailedLaunchLeavesNothing) {
+  OnEngine([&]() -> Task<> {
+    EXPECT_FALSE(co_await slots_.Prepare("no-such-image", kSize));
+    for (const auto& file : fs::directory_iterator(folder_.path() / "host/snapshots/base")) {
+      fs::resize_file(file, 10);
+    }
+    EXPECT_FALSE(co_await launcher_.Launch(nullptr));
+  });
+}
+
+TEST_F(EngineTest, TheHelperTakesOnlyPlainNamesAndNumbersInRange) {
+  OnEngine([&]() -> Task<> {
+    const std::vector<std::pair<slot::Request, std::string>> refusals = {
+        {{Verb::kPrepare, 0, slot::Name("base"), kSize}, "invalid slot"},
+        {{Verb::kDestroy, slot::kMaxSlot + 1}, "invalid slot"},
+        {{Verb::kPrepare, 9, slot::Name("../base"), kSize}, "invalid name"},
+        {{Verb::kRestore, 9, slot::Name(std::string(64, 'a'))}, "invalid name"},
+        {{Verb::kSnapshot, 9, slot::Name("")}, "invalid name"},
+        {{Verb::kPrepare, 9, slot::Name("base"), {}}, "invalid size"},
+        {{Verb::kClaim, 9}, "invalid request"}};
+    for (const auto& [request, reason] : refusals) {
+      const auto reply = co_await helper_.Call(request);
+      EXPECT_THAT(reply, FailsWith(Code::kInternal, reason));
+    }
+  });
+}
+
+}  // namespace
+}  // namespace berth::fleet
