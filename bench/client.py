@@ -5,8 +5,10 @@ apart only when asked.
 """
 
 import socket
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench.errors import require
 
@@ -46,13 +48,27 @@ def _unchunk(raw: bytes) -> bytes:
 
 
 class Connection:
-    def __init__(self, address: tuple[str, int], capacity: int = 1 << 16) -> None:
-        self._socket = socket.create_connection(address, timeout=1)
+    def __init__(self, address: tuple[str, int] | Path, capacity: int = 1 << 16) -> None:
+        if isinstance(address, Path):
+            self._socket = socket.socket(socket.AF_UNIX)
+            self._socket.connect(str(address))
+        else:
+            self._socket = socket.create_connection(address, timeout=1)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.settimeout(120)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._buffer = bytearray(b"\xff") * capacity
         self._view = memoryview(self._buffer)
         self._filled = 0
+
+    @staticmethod
+    def when_listening(address: tuple[str, int] | Path) -> "Connection":
+        deadline = time.monotonic() + 60
+        while True:
+            try:
+                return Connection(address)
+            except (ConnectionRefusedError, FileNotFoundError, TimeoutError):
+                require(time.monotonic() < deadline, f"nothing ever listened at {address}")
+                time.sleep(0.002)
 
     def close(self) -> None:
         self._socket.close()

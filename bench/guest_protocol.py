@@ -7,9 +7,10 @@ from pathlib import PurePath
 from typing import Any
 from urllib.parse import urlencode
 
-from bench.client import Reply, request
+from bench.client import Connection, Reply, request
 from bench.errors import require
 
+ADDRESS = "10.200.0.2"  # On a slot's private link.
 PORT = 49983
 HEALTH = request("GET", "/health", {})
 
@@ -73,3 +74,10 @@ def output_of(reply: Reply) -> bytes:
     ending = events[-1].get("end", {})
     require(ending.get("status") == "exit status 0", f"the command ended with {ending}")
     return b"".join(base64.b64decode(event.get("data", {}).get("stdout", "")) for event in events)
+
+
+def first_answer() -> Connection:
+    """Waits for a guest that is starting on this thread's network."""
+    connection = Connection.when_listening((ADDRESS, PORT))
+    connection.call(HEALTH).body(204)
+    return connection

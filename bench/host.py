@@ -30,6 +30,10 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+# How many launches a bare engine runs. Only two would leave a larger machine to Berth.
+AT_ONCE = max(2, cores())
+
+
 def busy_seconds() -> float:
     """Processor time that the whole machine has used, or lost to its hypervisor."""
     user, nice, system, _, _, irq, softirq, steal = Path("/proc/stat").read_text().split()[1:9]

@@ -10,6 +10,7 @@ from pathlib import Path
 from bench.errors import require
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
+BARE_UID = 0x6FFF_FFFF  # For engines that run without Berth. It is just below the server's.
 
 
 def run(*command: str | Path) -> str:

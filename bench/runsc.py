@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -12,13 +11,9 @@ from pathlib import Path
 
 from bench import guest_protocol, host, runsc_spec
 from bench.client import Connection, request
-from bench.errors import require
 from bench.namespaces import Network
-from bench.programs import BUILD, run
+from bench.programs import BARE_UID, BUILD, run
 
-# Two on two cores. On more, two would leave the rest to Berth alone.
-_AT_ONCE = max(2, host.cores())
-_UID = 0x6FFF_FFFF  # Just below the server's.
 _NAME = f"bench-{os.getpid()}"
 
 
@@ -31,8 +26,8 @@ class _Slot:
         self._bundle = home / self._id
         root = self._bundle / "root"
         root.mkdir(parents=True)
-        os.chown(root, _UID, _UID)
-        spec = runsc_spec.spec(root, home / "base.erofs", home / "guest", _UID, self._id)
+        os.chown(root, BARE_UID, BARE_UID)
+        spec = runsc_spec.spec(root, home / "base.erofs", home / "guest", BARE_UID, self._id)
         (self._bundle / "config.json").write_text(json.dumps(spec))
         self._network = Network()
         with self._network.entered():
@@ -47,17 +42,8 @@ class _Slot:
         """Creates the sandbox, starts it with a runsc command, and waits for its first reply."""
         self.runsc("create", "--bundle", self._bundle)
         self.runsc(*start)
-        deadline = time.monotonic() + 60
-        while True:
-            try:
-                with self._network.entered():
-                    connection = Connection((runsc_spec.GUEST_ADDRESS, guest_protocol.PORT))
-            except (ConnectionRefusedError, TimeoutError):
-                require(time.monotonic() < deadline, "runsc's guest never answered")
-                time.sleep(0.002)
-            else:
-                connection.call(guest_protocol.HEALTH).body(204)
-                return connection
+        with self._network.entered():
+            return guest_protocol.first_answer()
 
     def restore(self) -> None:
         image = self._home / "checkpoint"
@@ -70,7 +56,7 @@ class _Slot:
 
 
 class Runsc:
-    name = f"runsc alone, {_AT_ONCE} at a time"
+    name = f"runsc alone, {host.AT_ONCE} at a time"
 
     def __init__(self, home: Path) -> None:
         self._home = home
@@ -90,7 +76,7 @@ class Runsc:
             yield
 
     def launch_all(self) -> None:
-        with ThreadPoolExecutor(_AT_ONCE) as workers:
+        with ThreadPoolExecutor(host.AT_ONCE) as workers:
             list(workers.map(_Slot.restore, self._slots))
 
     def processes(self) -> set[int]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-GUEST_ADDRESS = "10.200.0.2"
+from bench.guest_protocol import ADDRESS
 
 FLAGS = (
     "--network=sandbox",
@@ -18,12 +18,12 @@ LINK = f"""\
 link add gw0 address 02:be:00:00:00:01 type veth peer name eth0 address 02:be:00:00:00:02
 link set gw0 addrgenmode none up
 link set eth0 addrgenmode none up
-address add {GUEST_ADDRESS}/30 dev eth0
+address add {ADDRESS}/30 dev eth0
 neighbour add 10.200.0.1 lladdr 02:be:00:00:00:01 dev eth0 nud permanent
-neighbour add {GUEST_ADDRESS} lladdr 02:be:00:00:00:02 dev gw0 nud permanent
+neighbour add {ADDRESS} lladdr 02:be:00:00:00:02 dev gw0 nud permanent
 route add default via 10.200.0.1 dev eth0
 route add local 10.200.0.1 dev lo table local
-route prepend {GUEST_ADDRESS} dev gw0 src 10.200.0.1 table local
+route prepend {ADDRESS} dev gw0 src 10.200.0.1 table local
 """
 
 _CAPABILITIES = """

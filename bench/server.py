@@ -39,6 +39,7 @@ class Sandbox:
 class Server:
     def __init__(self, pid: int, folder: Path, engine: str) -> None:
         self.pid = pid
+        self.folder = folder
         self.engine = engine
         self.env = dict(re.findall(r"^export (\w+)=(.*)$", (folder / "env").read_text(), re.M))
         self.address = ("127.0.0.1", urlsplit(self.env["E2B_API_URL"]).port or 80)
@@ -82,10 +83,8 @@ class Server:
         return host.cpu_ticks(before) - ticks <= 1 and processes() == before
 
 
-def _engine_in(log: str, requested: str) -> str:
-    named = re.search(r"\bengine: (\w+)", log)
-    require(named or requested != "auto", "the server's log names no engine; pass --engine")
-    return named[1] if named else requested
+def _engine_in(log: str) -> str:
+    return str(re.findall(r"\bengine: (\w+)", log)[0])
 
 
 @contextmanager
@@ -98,7 +97,7 @@ def serving(engine: str, *options: str) -> Iterator[Server]:
         with background([*command, "--listen", "127.0.0.1:0", *options], log) as process:
             wait_until(lambda: (folder / "env").exists() or process.poll() is not None, "Berth")
             require(process.poll() is None, f"the server stopped: {log.read_text().strip()}")
-            yield Server(process.pid, folder, _engine_in(log.read_text(), engine))
+            yield Server(process.pid, folder, _engine_in(log.read_text()))
     finally:
         if (folder / "lock").exists():
             run(BUILD / "berth", "prune", "--data-dir", folder, "--all")

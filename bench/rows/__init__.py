@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 
 from bench.context import Context
 from bench.results import Row
-from bench.rows import burst, create, daemon, memory, sdk
+from bench.rows import burst, create, daemon, memory, miss, sdk
 
 GROUPS: dict[str, Callable[[Context], Iterable[Row]]] = {
     "create": create.measure,
     "sdk": sdk.measure,
+    "miss": miss.measure,
     "burst": burst.measure,
     "daemon": daemon.measure,
     "memory": memory.measure,

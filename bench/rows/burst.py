@@ -1,17 +1,17 @@
 """Many creates at once with no pool to serve them, and what their sandboxes cost when idle."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, field
-from pathlib import Path
 from threading import Barrier
 from typing import Protocol
 
 from bench import guest_protocol, host
 from bench.client import Connection, Reply
 from bench.context import Context
+from bench.firecracker import Firecracker
 from bench.results import Figure, Row, Target
 from bench.runsc import runsc_alone
 from bench.server import Sandbox, Server, serving
@@ -29,11 +29,6 @@ class BareEngine(Protocol):
         """The timed part: restores each sandbox, as far as its first HTTP reply."""
 
     def processes(self) -> set[int]: ...
-
-
-BARE_ENGINES: dict[str, Callable[[Path], AbstractContextManager[BareEngine]]] = {
-    "gvisor": runsc_alone,
-}
 
 
 @dataclass
@@ -91,29 +86,28 @@ def measure(context: Context) -> Iterator[Row]:
     ours, theirs = _Rounds(), _Rounds()
     with ExitStack() as stack:
         server = stack.enter_context(serving(context.engine, "--pool-size", "0"))
-        start_bare = BARE_ENGINES.get(server.engine)
-        bare = stack.enter_context(start_bare(context.scratch)) if start_bare else None
+        bare: BareEngine = (
+            stack.enter_context(runsc_alone(context.scratch))
+            if server.engine == "gvisor"
+            else Firecracker(server, context.scratch)
+        )
         for _ in range(repeats):
             _berth_round(context, server, count, ours)
-            if bare:
-                _bare_round(context, bare, count, theirs)
+            _bare_round(context, bare, count, theirs)
 
-    skipped = "" if bare else f"the benchmark cannot yet run {server.engine} without Berth."
     failed = ""
     if ours.failures:
         failed = f"{len(ours.failures)} of {count * repeats} creates, first with {ours.failures[0]}"
     yield Row(
         f"{count} creates at once, past the pool",
         Figure("Berth", server.engine, "/s", ours.rates),
-        Figure(bare.name, None, "/s", theirs.rates) if bare else None,
+        Figure(bare.name, None, "/s", theirs.rates),
         Target("all succeed, at 90% of its rate", at_least=0.9),
-        skipped,
-        failed,
+        failed=failed,
     )
     yield Row("The wait of each of those", Figure.of_seconds("Berth", server.engine, ours.waits))
     yield Row(
         f"PSS per idle sandbox, of {count}",
         Figure("Berth", server.engine, "MiB", ours.idle_mib),
-        Figure(bare.name, None, "MiB", theirs.idle_mib) if bare else None,
-        skipped=skipped,
+        Figure(bare.name, None, "MiB", theirs.idle_mib),
     )
