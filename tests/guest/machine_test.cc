@@ -11,7 +11,7 @@ namespace {
 
 TEST(Machine, IsNotTakenOverByAnOrdinaryProcess) {
   if (getpid() == 1) GTEST_SKIP() << "this is PID 1";
-  EXPECT_THAT(BecomeInit(), FailsWith(Code::kInvalidArgument, "PID 1"));
+  EXPECT_THAT(BecomeInit(/*boot=*/false), FailsWith(Code::kInvalidArgument, "PID 1"));
 }
 
 TEST(Machine, AdmitsOnlyTheHost) {
