@@ -34,6 +34,27 @@ std::string UrlOf(const http::Endpoint& listening) {
   return fmt::format("http://{}:{}", address.to_string(), listening.port());
 }
 
+// The helper runs programs from the folder as root, and the server replaces some names in it.
+Result<> CheckSafeToUse(const fs::path& path) {
+  struct stat status{};
+  TRY(Check(stat(path.c_str(), &status), "read {}", path.native()));
+  const char* caller = getenv("SUDO_UID");
+  const bool trusted =
+      status.st_uid == 0 || (caller && ParseNumber<uid_t>(caller) == status.st_uid);
+  if (!trusted || (status.st_mode & S_IWOTH) != 0) {
+    return Fail(Code::kPermissionDenied, "the data folder {} must be writable only by root or you",
+                path.native());
+  }
+  if (fs::exists(path / "host/lock") || fs::exists(path / "server/records.db")) return {};
+  for (const char* name : {"env", "host", "server"}) {
+    if (fs::exists(fs::symlink_status(path / name))) {
+      return Fail(Code::kConflict, "{} is not a Berth data folder, and has its own '{}'",
+                  path.native(), name);
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string DomainOf(const http::Endpoint& listening) {
@@ -44,6 +65,7 @@ Result<DataFolder> DataFolder::Lock(const fs::path& path) {
   std::error_code error;
   if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all);
   if (error) return FailWithErrno(error.value(), "cannot make the data folder " + path.native());
+  TRY(CheckSafeToUse(path));
   UniqueFd lock = TRY(Open(path / "lock", O_RDWR | O_CREAT | O_NOFOLLOW, 0644));
   if (flock(lock.get(), LOCK_EX | LOCK_NB) < 0) {
     return Fail(Code::kConflict, "another Berth server (process {}) is using the data folder {}",

@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import stat
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -12,10 +13,12 @@ import pytest
 from e2b import Sandbox, SandboxNotRunningException
 from harness.clock import allow, eventually
 from harness.guest import sh, spawn
-from harness.host import Footprint, Host
+from harness.host import Footprint, Host, read
 from harness.server import berth
-from harness.settings import BUILD
+from harness.settings import BERTH, BUILD
 from harness.wire import refusal
+
+HAS_VIRTUALIZATION = bool({"vmx", "svm"} & set(read("/proc/cpuinfo").split()))
 
 
 def refused_start(server):
@@ -54,6 +57,45 @@ class TestStarting:
         assert str(server.data) in pruned.stderr
         assert (server.data / "env").read_text() == env
         assert sh(sandbox, "echo ok") == "ok"
+
+    def test_a_folder_with_somebody_elses_files_is_left_alone(self, new_server):
+        server = new_server()
+        server.data.mkdir()
+        (server.data / "env").write_text("precious")
+        assert "has its own 'env'" in refused_start(server)
+        assert {f.name: f.read_text() for f in server.data.iterdir()} == {"env": "precious"}
+
+    @pytest.mark.parametrize(("owner", "mode"), [(0, 0o1777), (12345, 0o700)])
+    def test_a_folder_that_others_may_write_is_refused(self, new_server, owner, mode):
+        server = new_server()
+        server.data.mkdir()
+        os.chown(server.data, owner, owner)
+        server.data.chmod(mode)
+        assert "writable only by root or you" in refused_start(server)
+
+    @pytest.mark.gvisor
+    def test_a_missing_cgroup_controller_is_named(self, new_server):
+        hide = 'mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/cpu && exec "$@"'
+        command = ["unshare", "--mount", "sh", "-c", hide, "sh", BERTH, *new_server().arguments]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=allow(60))
+        assert result.returncode == 1
+        assert re.fullmatch("berth: the cgroup controller 'memory' is missing.*\n", result.stderr)
+
+    @pytest.mark.gvisor
+    def test_it_finds_cgroups_that_a_fresh_sys_hides(self, new_server):
+        server = new_server()
+        hide = (
+            'umount --lazy /sys && mount -t sysfs sys /sys && exec "$@"'  # As `ip netns exec` does.
+        )
+        server.start(["unshare", "--mount", "sh", "-c", hide, "sh"])
+        sandbox, host = server.create(), Host(server)
+        assert host.limits(host.slot_of(sandbox.sandbox_id))["cores"] == 2
+
+    @pytest.mark.skipif(HAS_VIRTUALIZATION, reason="needs a processor that cannot run a VM")
+    def test_without_kvm_firecracker_is_refused_and_gvisor_is_chosen(self, new_server):
+        assert "KVM cannot boot a guest" in refused_start(new_server(engine="firecracker"))
+        log = new_server(engine="auto").start().log()
+        assert "engine: gvisor, because Firecracker cannot run: the processor has neither" in log
 
     def test_a_malformed_address_is_refused(self, new_server):
         assert "'nowhere' is not an address" in refused_start(new_server(listen="nowhere"))

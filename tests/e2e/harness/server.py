@@ -6,6 +6,7 @@ import signal
 import sqlite3
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -63,13 +64,13 @@ class Server:
             "request_timeout": allow(60),
         }
 
-    def start(self) -> "Server":
+    def start(self, wrapper: Sequence[str] = ()) -> "Server":
         env = self.data / "env"
         # The last run's file stays until this run replaces it.
         stale = env.stat().st_mtime_ns if env.exists() else None
         with (self.home / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                [BERTH, *self.arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                [*wrapper, BERTH, *self.arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
         def ready() -> bool:
