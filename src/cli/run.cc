@@ -42,7 +42,10 @@ Result<std::optional<int>> Show(std::string_view message) {
   }
   const auto end = TRY(Optional<json::object>(event, "end"));
   if (!end) return std::optional<int>();
-  return std::optional<int>(TRY(OptionalOr<int64_t>(*end, "exitCode")));
+  const int64_t exit_code = TRY(OptionalOr<int64_t>(*end, "exitCode"));
+  if (exit_code >= 0) return std::optional<int>(exit_code);
+  return Fail(Code::kInternal, "the command ended with {}",
+              TRY(Required<std::string>(*end, "error")));
 }
 
 Task<Result<int>> Execute(http::Client& client, http::Headers headers,

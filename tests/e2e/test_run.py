@@ -20,6 +20,14 @@ def test_arguments_reach_a_program_unchanged(server):
     assert (result.stdout, result.returncode) == ("<a b><$HOME><><--help>", 0)
 
 
+def test_a_command_that_is_killed_says_so(server):
+    result = berth("run", "--", "kill -KILL $$", env=server.env)
+    assert (result.stderr, result.returncode) == (
+        "berth: the command ended with signal: killed\n",
+        1,
+    )
+
+
 def test_an_interrupt_kills_the_sandbox(server):
     command = [BERTH, "run", "--", "echo up; sleep infinity"]
     with subprocess.Popen(command, env=server.env, stdout=subprocess.PIPE) as process:
