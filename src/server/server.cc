@@ -45,9 +45,7 @@ Result<sandbox::Template> BaseTemplate(const Settings& settings) {
       .built_at = Time(std::chrono::seconds(status.st_mtime)),
       .size = settings.base_size,
       .user = "user",
-      .warm_up =
-          "python -c 'import json, os, re' && node -e 0 && git --version && sudo true && "
-          "ls | cat"};
+      .warm_up = "python -c 'import json, os, re' && node -e 0 && git --version && ls | cat"};
 }
 
 class Server {

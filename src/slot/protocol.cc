@@ -21,7 +21,7 @@ struct alignas(cmsghdr) Control {
 }  // namespace
 
 Result<std::string> Name::Checked() const {
-  const std::string name(bytes_.data(), strnlen(bytes_.data(), bytes_.size()));
+  std::string name(bytes_.data(), strnlen(bytes_.data(), bytes_.size()));
   if (name.empty() || name.size() == bytes_.size() ||
       name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
     return Fail(Code::kInvalidArgument, "invalid name");

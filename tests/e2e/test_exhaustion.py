@@ -90,11 +90,12 @@ def test_a_fork_bomb_meets_a_limit_and_can_be_killed(server, hog):
 
 @pytest.mark.parametrize("user", ["user", "root"])
 def test_a_shell_fork_bomb_ends_with_its_command(hog, user):
+    before = len(hog.files.list("/proc"))
     bomb = spawn(hog, "f() { f | f & }; f; sleep infinity", user=user, timeout=allow(6))
     with pytest.raises((TimeoutException, CommandExitException)):
         bomb.wait()
     eventually(lambda: hog.commands.list() == [], 60)
-    eventually(lambda: len(hog.files.list("/proc")) < 50, 60)
+    eventually(lambda: len(hog.files.list("/proc")) < before + 20, 60)
     assert sh(hog, "echo ok") == "ok"
 
 
