@@ -78,7 +78,7 @@ Result<DataFolder> DataFolder::Lock(const fs::path& path) {
 
 Result<std::string> DataFolder::DraftEnv(const http::Endpoint& listening) const {
   const fs::path draft = path_ / "env.new";
-  const std::string key =
+  std::string key =
       KeyIn(path_ / "env").value_or(KeyIn(draft).value_or("e2b_" + Hex(RandomBytes(20))));
   const fs::path next = path_ / "env.next";
   fs::remove(next);
