@@ -60,7 +60,7 @@ class Vm:
             run(
                 *(self._assets / "jailer", "--id", "vm", "--uid", uid, "--gid", uid),
                 *("--exec-file", self._assets / "firecracker", "--chroot-base-dir", self._home),
-                *("--new-pid-ns", "--", "--api-sock", "api", "--level", "Warning"),
+                *("--new-pid-ns", "--", "--api-sock", "api", "--level", "Error"),
             )
         self.pid = int((self._jail / "firecracker.pid").read_text())
         # Through /proc, because the jail's own path may be too long for a socket.

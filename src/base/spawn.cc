@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
 #include "base/defer.h"
-#include "base/fd.h"
 
 namespace berth {
 namespace {
@@ -49,6 +49,10 @@ Result<pid_t> Spawn(const Command& command) {
     return FailWithErrno(error, "cannot run " + program);
   }
   return child;
+}
+
+Result<UniqueFd> OpenProcess(pid_t pid) {
+  return Own(syscall(SYS_pidfd_open, pid, 0), "watch a process");
 }
 
 bool Succeeds(pid_t child) {

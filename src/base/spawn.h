@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
+#include "base/fd.h"
 
 namespace berth {
 
@@ -18,6 +18,9 @@ struct Command {
 
 // The child gets a session of its own, so a terminal's Ctrl-C does not reach it.
 Result<pid_t> Spawn(const Command& command);
+
+// A pidfd, which becomes readable when the process ends.
+Result<UniqueFd> OpenProcess(pid_t pid);
 
 // Waits for the child, and tells whether it exited with 0.
 bool Succeeds(pid_t child);

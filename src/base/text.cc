@@ -57,6 +57,14 @@ bool EqualsIgnoreCase(std::string_view left, std::string_view right) {
   });
 }
 
+int64_t Counter(std::string_view lines, std::string_view name) {
+  for (const auto line : Split(lines, '\n')) {
+    const auto [key, number] = Cut(line, ' ');
+    if (key == name) return ParseNumber<int64_t>(number).value_or(0);
+  }
+  return 0;
+}
+
 std::string ValidUtf8(std::string text) {
   if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return text;
   std::string valid;

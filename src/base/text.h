@@ -2,6 +2,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -26,6 +27,9 @@ std::string ValidUtf8(std::string text);
 
 // Escapes control characters, so that the text stays on one line and cannot drive a terminal.
 std::string Printable(std::string_view text);
+
+// The number on the line "<name> <number>" of a kernel's statistics file, or 0.
+int64_t Counter(std::string_view lines, std::string_view name);
 
 // The whole text as a decimal number.
 template <class Number>

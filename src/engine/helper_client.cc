@@ -31,11 +31,10 @@ Result<HelperClient> HelperClient::Start(const fs::path& data_folder,
   return HelperClient(pid, std::move(ours));
 }
 
-Task<Result<slot::Message>> HelperClient::Call(slot::Request request, int descriptor) {
+Task<Result<slot::Message>> HelperClient::Call(slot::Request request) {
   auto [ours, theirs] = CO_TRY(SocketPair());
-  const std::array descriptors = {theirs.get(), descriptor};
   CO_TRY(slot::Send(socket_.get(), {reinterpret_cast<const char*>(&request), sizeof request},
-                    std::span(descriptors).first(descriptor < 0 ? 1 : 2)));
+                    std::array{theirs.get()}));
   theirs = UniqueFd();
   Descriptor reply(co_await asio::this_coro::executor, ours.Release());
   const auto [error] = co_await reply.async_wait(Descriptor::wait_read, kAwait);
@@ -44,9 +43,8 @@ Task<Result<slot::Message>> HelperClient::Call(slot::Request request, int descri
 }
 
 Task<> HelperClient::WaitForExit() {
-  // Replies come on sockets of their own, so this one only ever reads as closed.
-  Descriptor socket(co_await asio::this_coro::executor, fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0));
-  co_await socket.async_wait(Descriptor::wait_read, kAwait);
+  Descriptor process(co_await asio::this_coro::executor, OpenProcess(pid_).value().Release());
+  co_await process.async_wait(Descriptor::wait_read, kAwait);
 }
 
 void HelperClient::Stop() {

@@ -18,8 +18,8 @@ class HelperClient {
   // Needs root.
   static Result<HelperClient> Start(const fs::path& data_folder, const HelperOptions& options);
 
-  // Calls run side by side. `descriptor`, if not -1, goes with the request.
-  Task<Result<slot::Message>> Call(slot::Request request, int descriptor = -1);
+  // Calls run side by side.
+  Task<Result<slot::Message>> Call(slot::Request request);
   Task<> WaitForExit();
   // Blocks until the helper has tidied up and gone.
   void Stop();
@@ -28,7 +28,7 @@ class HelperClient {
   HelperClient(pid_t pid, UniqueFd socket) : pid_(pid), socket_(std::move(socket)) {}
 
   pid_t pid_;
-  UniqueFd socket_;
+  UniqueFd socket_;  // Blocking: in a burst, sending waits for the helper to catch up.
 };
 
 }  // namespace berth::engine

@@ -33,12 +33,14 @@ bool Machine::exited() {
 
 Task<Result<Socket>> Machine::Dial(uint16_t port) {
   const Executor executor = slots_.executor_;
-  auto made = CO_TRY(co_await slots_.helper_.Call({Verb::kSocket}, handles_[slot::kNetwork].get()));
+  auto made = CO_TRY(co_await slots_.helper_.Call({Verb::kSocket, number_}));
   const asio::ip::tcp::endpoint guest(asio::ip::make_address(wire::kGuestAddress), port);
   Socket socket(executor, guest.protocol(), made.descriptors.at(0).Release());
   // Nothing refuses a handshake once the engine has gone, and TCP would repeat it for minutes.
   std::optional<Result<Socket>> connected;
-  co_await Race(StoreIn(connected, http::Connect(std::move(socket), guest)), WaitForExit());
+  co_await Race(
+      StoreIn(connected, WithTimeout(30s, "connecting", http::Connect(std::move(socket), guest))),
+      WaitForExit());
   if (!connected) co_return Fail(Code::kBadGateway, "the engine has exited");
   co_return std::move(*connected);
 }
@@ -50,8 +52,16 @@ Task<> Machine::WaitForMemoryPressure() {
   const int fd = memory_events_.native_handle();
   std::array<char, 256> discarded;
   const bool is_file = pread(fd, discarded.data(), discarded.size(), 0) > 0;
-  co_await memory_events_.async_wait(is_file ? Descriptor::wait_error : Descriptor::wait_read,
-                                     kAwait);
+  const auto signal = [&]() -> Task<> {
+    co_await memory_events_.async_wait(is_file ? Descriptor::wait_error : Descriptor::wait_read,
+                                       kAwait);
+  };
+  for (bool signalled = false; !signalled;) {
+    signalled = co_await Race(signal(), alarm_raised_ ? Sleep(1s) : Forever());
+    if (!is_file) break;
+    const auto placed = co_await slots_.helper_.Call({Verb::kRearm, number_});
+    alarm_raised_ = !placed || !placed->bytes.empty();
+  }
   std::ignore = read(fd, discarded.data(), discarded.size());
 }
 
@@ -86,19 +96,21 @@ Task<Result<std::unique_ptr<Machine>>> Slots::Prepare(std::string image, slot::S
 
 Task<Result<std::vector<std::unique_ptr<Machine>>>> Slots::Adopt(std::set<uint32_t> wanted) {
   const std::string numbers = CO_TRY(co_await helper_.Call({Verb::kList})).bytes;
-  std::vector<std::unique_ptr<Machine>> machines;
+  std::map<uint32_t, std::vector<UniqueFd>> handles;
   for (const auto text : Split(numbers, ' ')) {
     const uint32_t number = ParseNumber<uint32_t>(text).value_or(0);
+    handles.try_emplace(number);
+    if (!wanted.contains(number)) continue;
+    handles[number] = CO_TRY(co_await helper_.Call({Verb::kAdopt, number})).descriptors;
+  }
+  std::vector<std::unique_ptr<Machine>> machines;
+  for (auto& [number, found] : handles) {
     taken_.insert(number);
-    if (wanted.contains(number)) {
-      auto found = co_await helper_.Call({Verb::kAdopt, number});
-      if (found) {
-        machines.push_back(std::make_unique<Machine>(*this, number, std::move(found->descriptors)));
-        continue;
-      }
-      LogError("cannot adopt slot {}: {}", number, found.error().message);
+    if (found.empty()) {
+      Destroy(number);
+    } else {
+      machines.push_back(std::make_unique<Machine>(*this, number, std::move(found)));
     }
-    Destroy(number);
   }
   co_return machines;
 }
@@ -109,13 +121,16 @@ Task<bool> Slots::Drain() {
 }
 
 Task<> Slots::TearDown(uint32_t number) {
-  if (const auto destroyed = co_await helper_.Call({Verb::kDestroy, number}); !destroyed) {
-    // The number stays taken. The next start tries again.
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const auto destroyed = co_await helper_.Call({Verb::kDestroy, number});
+    if (destroyed) {
+      taken_.erase(number);
+      co_return;
+    }
     LogError("cannot remove slot {}: {}", number, destroyed.error().message);
-    teardown_failed_ = true;
-    co_return;
+    co_await Sleep(1s);
   }
-  taken_.erase(number);
+  teardown_failed_ = true;  // The number stays taken. The next start tries again.
 }
 
 }  // namespace berth::engine

@@ -43,6 +43,7 @@ class Machine {
   uint32_t number_;
   std::vector<UniqueFd> handles_;
   bool destroyed_ = false;
+  bool alarm_raised_ = false;  // Nothing signals that use has fallen, so it must be looked at.
   Descriptor process_;
   Descriptor memory_events_;
 };
@@ -58,7 +59,7 @@ class Slots {
   Task<Result<std::unique_ptr<Machine>>> Prepare(std::string image, slot::Size size);
 
   // Takes over the slots that an earlier server left: returns those of `wanted` whose engine still
-  // runs, and destroys all others. Call it before Prepare.
+  // runs, and destroys all others. If it fails, it destroys none. Call it before Prepare.
   Task<Result<std::vector<std::unique_ptr<Machine>>>> Adopt(std::set<uint32_t> wanted);
 
   // Waits for the teardown of destroyed machines. False if any has ever failed.

@@ -13,7 +13,10 @@ Task<Result<>> Launcher::Use(std::unique_ptr<engine::Engine> engine) {
   CO_TRY(co_await guest.Init(source_, {}));
   CO_TRY(co_await guest.Warm(source_.warm_up, start_limit_));
   guest.client().Close();
-  co_return co_await engine_->Snapshot(guest.machine(), source_.id);
+  CO_TRY(co_await engine_->Snapshot(guest.machine(), source_.id));
+  // A host that boots guests may still be unable to restore one.
+  CO_TRY(co_await Launch(nullptr));
+  co_return Ok();
 }
 
 Task<Result<std::unique_ptr<engine::Machine>>> Launcher::Prepare() {

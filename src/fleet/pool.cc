@@ -105,6 +105,7 @@ Task<> Pool::Refill() {
 
 Task<> Pool::Launch() {
   std::unique_ptr<engine::Machine> spare;
+  std::erase_if(spares_, [](const auto& machine) { return machine->exited(); });
   if (!spares_.empty()) {
     spare = std::move(spares_.front());
     spares_.pop_front();

@@ -89,11 +89,20 @@ Result<> Cgroup::LimitCpu(uint32_t cores) const {
 
 Result<> Cgroup::LimitTasks(uint32_t count) const { return Set("pids.max", std::to_string(count)); }
 
+Result<bool> Cgroup::PlaceMemoryAlarm(uint64_t bytes) const {
+  const std::string counters = TRY(ReadFile(Folder("memory") / "memory.stat"));
+  const uint64_t used =
+      ParseNumber<uint64_t>(Trim(TRY(ReadFile(Folder("memory") / "memory.current")))).value_or(0);
+  const uint64_t held = used - std::min<uint64_t>(used, Counter(counters, "active_file") +
+                                                            Counter(counters, "inactive_file"));
+  TRY(Set("memory.high", std::to_string(std::max(bytes, held) + 64 * kMiB)));
+  return held > bytes;
+}
+
 Result<UniqueFd> Cgroup::WatchMemory(uint64_t bytes) const {
   const fs::path folder = Folder("memory");
   if (v2_) {
-    // v2 reports only passing memory.high, which also throttles. Leave room for the engine's own.
-    TRY(Set("memory.high", std::to_string(bytes + 128 * kMiB)));
+    TRY(PlaceMemoryAlarm(bytes));
     return Open(folder / "memory.events", O_RDONLY);
   }
   UniqueFd events = TRY(Own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd"));

@@ -28,6 +28,9 @@ class Cgroup {
   Result<> LimitTasks(uint32_t count) const;
   // A descriptor that signals when use passes `bytes`, or when memory has to be reclaimed.
   Result<UniqueFd> WatchMemory(uint64_t bytes) const;
+  // v2 signals only at memory.high, which also throttles. So that alarm is kept a step above what
+  // cannot be reclaimed. True while that is more than `bytes`, and the alarm must be placed again.
+  Result<bool> PlaceMemoryAlarm(uint64_t bytes) const;
 
   // Moves the calling process in.
   Result<> Join() const;

@@ -106,7 +106,7 @@ class FirecrackerRecipe : public Recipe {
     UniqueFd log = TRY(
         RunLogged({kAssetFolder / "jailer", "--id", "vm", "--uid", uid, "--gid", uid, "--exec-file",
                    kAssetFolder / "firecracker", "--chroot-base-dir", slot.folder, "--new-pid-ns",
-                   "--", "--api-sock", kApiSocket, "--level", "Warning"}));
+                   "--", "--api-sock", kApiSocket, "--level", "Error"}));
     const auto pid = ParseNumber<pid_t>(Trim(TRY(ReadFile(root / "firecracker.pid"))));
     UniqueFd api = TRY(ConnectToApi(slot, log.get()));
     return Launched{pid.value_or(0), std::move(log), std::move(api)};

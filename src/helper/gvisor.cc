@@ -105,7 +105,9 @@ class GvisorRecipe : public Recipe {
     // gVisor has no OOM killer, and the host's would end the whole sandbox. This headroom gives
     // berth-guest time to kill the culprits, and holds gVisor's own memory.
     TRY(slot.cgroup.LimitMemory((size.memory_mib + std::max(size.memory_mib / 2, 512U)) * kMiB));
-    return Launched{ParseNumber<pid_t>(TRY(ReadFile(pid_file))).value_or(0), std::move(log)};
+    return Launched{.pid = ParseNumber<pid_t>(TRY(ReadFile(pid_file))).value_or(0),
+                    .log = std::move(log),
+                    .watch_memory = true};
   }
 
   Result<> Boot(const Slot& slot, slot::Size) override {

@@ -15,6 +15,7 @@ namespace berth::helper {
 namespace {
 
 const fs::path kClaimFolder = "/run/berth/claims";
+const fs::path kBlockFile = kHostFolder / "block";
 // Above the ranges that useradd and systemd hand out, and below 2^31.
 constexpr uid_t kFirstUid = 0x7000'0000;
 constexpr uint32_t kBlocks = 32'768;
@@ -27,12 +28,18 @@ Result<uint32_t> ClaimBlock(const fs::path& data_folder) {
     const auto block = ParseNumber<uint32_t>(claim.path().filename().native());
     if (block && fs::read_symlink(claim, released) == data_folder) return *block;
   }
+  // The folder may have been moved, or /run cleared, while its sandboxes run on in the old block.
+  auto block = ParseNumber<uint32_t>(ReadFile(kBlockFile).value_or(""));
+  if (block && !fs::exists(kClaimFolder / std::to_string(*block))) {
+    fs::remove(kClaimFolder / std::to_string(*block));
+  }
   while (true) {
     // At random, because servers in different containers cannot see each other's claims.
-    const uint32_t block = arc4random_uniform(kBlocks);
-    const fs::path claim = kClaimFolder / std::to_string(block);
-    if (symlink(data_folder.c_str(), claim.c_str()) == 0) return block;
+    if (!block) block = arc4random_uniform(kBlocks);
+    const fs::path claim = kClaimFolder / std::to_string(*block);
+    if (symlink(data_folder.c_str(), claim.c_str()) == 0) return *block;
     if (errno != EEXIST) return FailErrno("create {}", claim.native());
+    block.reset();
   }
 }
 
@@ -85,6 +92,7 @@ Result<Host> Host::Claim(const fs::path& data_folder) {
   TRY(Cgroup::Top("berth"));  // Before anything is claimed.
 
   const uint32_t block = TRY(ClaimBlock(data_folder));
+  TRY(WriteFile(kBlockFile, std::to_string(block)));
   const uid_t first_uid = kFirstUid + block * (slot::kMaxSlot + 1);
   TRY(GiveToServer(data_folder / "server", first_uid));
   Cgroup cgroup = TRY(Cgroup::Top(fmt::format("berth-{}", block)));
@@ -102,6 +110,7 @@ Result<> Host::Release() {
   for (const char* remade_at_start : {"assets", "snapshots"}) {
     fs::remove_all(kHostFolder / remade_at_start);
   }
+  fs::remove(kBlockFile);
   fs::remove(claim_);
   return {};
 }
@@ -125,8 +134,13 @@ std::vector<uint32_t> Host::ListSlots() const {
 }
 
 Result<Slot> Host::LockSlot(uint32_t number) const {
-  if (number < 1 || number > slot::kMaxSlot) return Fail(Code::kInvalidArgument, "invalid slot");
+  Slot slot = TRY(SlotOf(number));
   TRY(LockBytes(lock_.get(), number, 1));
+  return slot;
+}
+
+Result<Slot> Host::SlotOf(uint32_t number) const {
+  if (number < 1 || number > slot::kMaxSlot) return Fail(Code::kInvalidArgument, "invalid slot");
   const std::string name = std::to_string(number);
   return Slot{number, first_uid_ + number, kHostFolder / "slots" / name, cgroup_.Child(name)};
 }

@@ -37,6 +37,7 @@ class Host {
   Result<> Publish() const;
 
   std::vector<uint32_t> ListSlots() const;
+  Result<Slot> SlotOf(uint32_t number) const;
   // Also waits for other workers on that slot, and holds it until this process exits.
   Result<Slot> LockSlot(uint32_t number) const;
 

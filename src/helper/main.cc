@@ -14,6 +14,7 @@
 #include <cstring>
 
 #include "base/log.h"
+#include "helper/engine_process.h"
 #include "helper/network.h"
 #include "helper/slots.h"
 
@@ -35,22 +36,22 @@ class Helper {
       slot::Request request;
       if (message->bytes.size() != sizeof request || message->descriptors.empty()) break;
       std::memcpy(&request, message->bytes.data(), sizeof request);
-      Dispatch(request, message->descriptors);
+      Dispatch(request, message->descriptors.front());
     }
     return host_ ? host_->Release() : Ok();
   }
 
  private:
-  void Dispatch(const slot::Request& request, const std::vector<UniqueFd>& descriptors) {
+  void Dispatch(const slot::Request& request, const UniqueFd& reply_socket) {
     const auto reply = [&](auto work) {
-      std::ignore = slot::SendReply(descriptors.front().get(), Caught(work));
+      std::ignore = slot::SendReply(reply_socket.get(), Caught(work));
     };
     if (!host_) {
       reply([&] { return Claim(); });
     } else if (request.verb == Verb::kInstall) {
       reply([&] { return Install(request.engine); });
     } else if (request.verb == Verb::kSocket) {
-      reply([&] { return MakeSocket(descriptors.back()); });
+      reply([&]() -> Result<Message> { return MakeSocket(TRY(host_->SlotOf(request.slot))); });
     } else if (request.verb == Verb::kList) {
       reply([&] {
         return Result<Message>(Message{fmt::to_string(fmt::join(host_->ListSlots(), " "))});
@@ -82,8 +83,10 @@ class Helper {
     return Message();
   }
 
-  Result<Message> MakeSocket(const UniqueFd& network) {
-    TRY(Check(setns(network.get(), CLONE_NEWNET), "enter a slot's network"));
+  Result<Message> MakeSocket(const Slot& slot) {
+    const auto engine = TRY(FindEngine(slot));
+    if (!engine) return Fail(Code::kNotFound, "the engine is not running");
+    TRY(Check(setns(engine->network.get(), CLONE_NEWNET), "enter a slot's network"));
     auto made = Own(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "create a socket");
     TRY(Check(setns(own_network_.get(), CLONE_NEWNET), "leave a slot's network"));
     Message message;

@@ -122,6 +122,10 @@ Result<UniqueFd> EnterNewNetwork() {
   std::ignore = WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
   TRY(WriteFile("/proc/sys/net/ipv4/icmp_echo_ignore_all", "1"));  // No host should seem to be up.
   TRY(WriteFile("/proc/sys/net/ipv4/icmp_ratemask", "0"));         // Refuse every datagram.
+  // This is inherited from the host, and would keep the gateway, with no address, from answering.
+  for (const char* interfaces : {"all", "default"}) {
+    TRY(WriteFile(fmt::format("/proc/sys/net/ipv4/conf/{}/arp_ignore", interfaces), "0"));
+  }
   return Open("/proc/self/ns/net", O_RDONLY);
 }
 

@@ -1,7 +1,10 @@
 #include "helper/recipe.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
+
+#include <csignal>
 
 #include "base/spawn.h"
 
@@ -15,8 +18,14 @@ Result<UniqueFd> RunLogged(std::vector<std::string> arguments) {
   const std::string program = fs::path(arguments.front()).filename();
   const Command command{.arguments = std::move(arguments),
                         .descriptors = {log.get(), log.get(), log.get()}};
-  if (!Succeeds(TRY(Spawn(command)))) {
-    return Fail(Code::kInternal, "{} failed: {}", program, slot::ReadLog(log.get()));
+  const pid_t child = TRY(Spawn(command));
+  const UniqueFd pidfd = TRY(OpenProcess(child));
+  pollfd exit{.fd = pidfd.get(), .events = POLLIN};
+  const bool hung = poll(&exit, 1, /*timeout=*/120'000) == 0;
+  if (hung) kill(child, SIGKILL);
+  if (!Succeeds(child)) {
+    return Fail(Code::kInternal, "{} {}: {}", program, hung ? "hung" : "failed",
+                slot::ReadLog(log.get()));
   }
   return log;
 }

@@ -12,6 +12,7 @@ struct Launched {
   pid_t pid;
   UniqueFd log;
   UniqueFd control;
+  bool watch_memory = false;  // Whether the guest needs telling when its memory runs short.
 };
 
 class Recipe {
@@ -38,8 +39,9 @@ struct Programs {
 Result<std::unique_ptr<Recipe>> MakeGvisorRecipe(const Programs& programs);
 Result<std::unique_ptr<Recipe>> MakeFirecrackerRecipe(const Programs& programs);
 
-// Runs a program to its end, and returns a descriptor of what it, and any process that it leaves
-// running, prints. That is cut at a fixed size, since a guest may control it.
+// Runs a program to its end, for up to two minutes, and returns a descriptor of what it, and any
+// process that it leaves running, prints. That is cut at a fixed size, since a guest may control
+// it.
 Result<UniqueFd> RunLogged(std::vector<std::string> arguments);
 
 }  // namespace berth::helper

@@ -1,12 +1,9 @@
 #include "helper/slots.h"
 
-#include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
-#include <algorithm>
-
-#include "base/text.h"
+#include "helper/engine_process.h"
 #include "helper/network.h"
 
 namespace berth::helper {
@@ -23,23 +20,23 @@ Result<> CheckSize(slot::Size size) {
   return {};
 }
 
-// The `engine` file holds the engine's pid and the guest's memory size.
 Result<Message> Adopt(const Slot& slot) {
-  const std::string engine = TRY(ReadFile(slot.folder / "engine"));
-  const auto [pid_text, memory_text] = Cut(engine, ' ');
-  const pid_t pid = ParseNumber<pid_t>(pid_text).value_or(0);
-  const uint64_t memory_mib = ParseNumber<uint64_t>(memory_text).value_or(0);
-  UniqueFd network(open(fmt::format("/proc/{}/ns/net", pid).c_str(), O_RDONLY | O_CLOEXEC));
-  UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-  // The pid may have been reused, so ask the cgroup, and only now.
-  if (!network || !process || std::ranges::count(slot.cgroup.Processes(), pid) == 0) {
-    return Fail(Code::kNotFound, "the engine is no longer running");
-  }
   Message handles;
-  handles.descriptors.push_back(std::move(network));
-  handles.descriptors.push_back(std::move(process));
-  handles.descriptors.push_back(TRY(slot.cgroup.WatchMemory(memory_mib * kMiB)));
+  auto engine = TRY(FindEngine(slot));
+  if (!engine) return handles;
+  const uint64_t watched = engine->watched_memory_mib * kMiB;
+  handles.descriptors.push_back(std::move(engine->pidfd));
+  handles.descriptors.push_back(TRY(watched > 0
+                                        ? slot.cgroup.WatchMemory(watched)
+                                        : Own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")));
   return handles;
+}
+
+Result<Message> Rearm(const Slot& slot) {
+  const auto engine = TRY(FindEngine(slot));
+  const bool raised = engine && engine->watched_memory_mib > 0 &&
+                      TRY(slot.cgroup.PlaceMemoryAlarm(engine->watched_memory_mib * kMiB));
+  return Message{raised ? "raised" : ""};
 }
 
 Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& request) {
@@ -53,9 +50,11 @@ Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& r
   // If the host itself runs out of memory, a sandbox goes before the server does.
   TRY(WriteFile("/proc/self/oom_score_adj", "500"));
   Launched launched = TRY(recipe.Prepare(slot, image, request.size));
-  TRY(WriteFile(slot.folder / "engine",
-                fmt::format("{} {}", launched.pid, request.size.memory_mib)));
+  TRY(RememberEngine(slot, launched.pid, launched.watch_memory ? request.size.memory_mib : 0));
   Message handles = TRY(Adopt(slot));
+  if (handles.descriptors.empty()) {
+    return Fail(Code::kInternal, "the engine exited: {}", slot::ReadLog(launched.log.get()));
+  }
   handles.descriptors.push_back(std::move(launched.log));
   if (launched.control) handles.descriptors.push_back(std::move(launched.control));
   return handles;
@@ -85,6 +84,7 @@ Result<fs::path> SnapshotFolder(const slot::Request& request) {
 Result<Message> ServeSlotRequest(const Host& host, Recipe* recipe, const slot::Request& request) {
   const Slot slot = TRY(host.LockSlot(request.slot));
   if (request.verb == Verb::kAdopt) return Adopt(slot);
+  if (request.verb == Verb::kRearm) return Rearm(slot);
   if (request.verb == Verb::kDestroy) {
     TRY(Destroy(slot));
     return Message();

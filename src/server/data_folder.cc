@@ -38,10 +38,11 @@ std::string UrlOf(const http::Endpoint& listening) {
 Result<> CheckSafeToUse(const fs::path& path) {
   struct stat status{};
   TRY(Check(stat(path.c_str(), &status), "read {}", path.native()));
-  const char* caller = getenv("SUDO_UID");
-  const bool trusted =
-      status.st_uid == 0 || (caller && ParseNumber<uid_t>(caller) == status.st_uid);
-  if (!trusted || (status.st_mode & S_IWOTH) != 0) {
+  const auto trusted = [](id_t id, const char* variable) {
+    return id == 0 || (getenv(variable) != nullptr && ParseNumber<id_t>(getenv(variable)) == id);
+  };
+  if (!trusted(status.st_uid, "SUDO_UID") || (status.st_mode & S_IWOTH) != 0 ||
+      ((status.st_mode & S_IWGRP) != 0 && !trusted(status.st_gid, "SUDO_GID"))) {
     return Fail(Code::kPermissionDenied, "the data folder {} must be writable only by root or you",
                 path.native());
   }

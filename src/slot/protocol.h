@@ -44,13 +44,13 @@ enum class Verb : uint32_t {
   kInstall,   // Makes `engine` the one that later slots use.
   kPublish,   // Moves the data folder's `env` file into place.
   kList,      // Replies with the numbers of the slots that exist.
-  kSocket,    // Takes a slot's network namespace, and returns a TCP socket inside it.
-  kPrepare,   // Makes the slot for image `name` and `size`, with its engine waiting. Returns
-              // Handles.
-  kAdopt,     // Returns the Handles of a slot that an earlier server left running.
+  kSocket,    // Returns a TCP socket inside the slot's network namespace.
+  kPrepare,   // Makes the slot for image `name` and `size`, with its engine waiting. Gives Handles.
+  kAdopt,     // Gives the Handles of an earlier server's slot, or none if its engine has ended.
   kBoot,      // Starts the guest from its image, at `size`.
   kRestore,   // Starts the guest from snapshot `name`.
   kSnapshot,  // Saves the guest as snapshot `name`, replacing any other of that name.
+  kRearm,     // Moves cgroup v2's memory alarm clear of present use. Replies "raised" or nothing.
   kDestroy,   // Kills the slot's processes and removes all of it.
 };
 
@@ -64,7 +64,6 @@ struct Request {
 
 // The positions of a slot's descriptors in a reply. kAdopt returns those before kLog.
 enum Handle : size_t {
-  kNetwork,       // The network namespace.
   kProcess,       // A pidfd of the engine.
   kMemoryEvents,  // Signals that memory is running short.
   kLog,           // What the engine has printed, cut at a fixed size.

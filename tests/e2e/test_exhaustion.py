@@ -71,6 +71,15 @@ more = [b"x" * (1 << 20) for _ in range(4096)]"""
     assert sh(hog, "echo ok") == "ok"
 
 
+@pytest.mark.gvisor  # Each process takes host memory that the guest does not count.
+def test_many_processes_within_the_size_are_not_held_back(hog):
+    script = 'x = b"x" * (380 << 20); print(len(x) >> 20)'
+    assert (
+        sh(hog, f"for i in $(seq 250); do sleep 999 & done >/dev/null 2>&1; python3 -c '{script}'")
+        == "380"
+    )
+
+
 def test_most_of_the_memory_can_be_used(hog):
     script = 'import time; x = b"x" * (400 << 20); time.sleep(0.5); print(len(x) >> 20)'
     assert sh(hog, f"python3 -c '{script}'") == "400"

@@ -65,11 +65,11 @@ class TestStarting:
         assert "has its own 'env'" in refused_start(server)
         assert {f.name: f.read_text() for f in server.data.iterdir()} == {"env": "precious"}
 
-    @pytest.mark.parametrize(("owner", "mode"), [(0, 0o1777), (12345, 0o700)])
+    @pytest.mark.parametrize(("owner", "mode"), [(0, 0o1777), (12345, 0o700), (0, 0o770)])
     def test_a_folder_that_others_may_write_is_refused(self, new_server, owner, mode):
         server = new_server()
         server.data.mkdir()
-        os.chown(server.data, owner, owner)
+        os.chown(server.data, owner, 12345)
         server.data.chmod(mode)
         assert "writable only by root or you" in refused_start(server)
 
@@ -163,6 +163,14 @@ class TestRestarting:
         assert server.record(overdue.sandbox_id)["end_reason"] == "timeout"
         eventually(lambda: host.slots() == set())
 
+    def test_a_data_folder_can_be_moved_while_its_sandboxes_run(self, new_server):
+        server = new_server().start()
+        sandbox = server.create()
+        server.stop()
+        server.data = server.flags["data_dir"] = server.data.rename(server.home / "moved")
+        server.start()
+        assert sh(sandbox, "echo ok") == "ok"
+
     def test_an_adopted_sandbox_counts_against_the_limit(self, new_server):
         server = new_server(max_sandboxes=1, pool_size=1, queue_seconds=1).start()
         server.create()
@@ -212,10 +220,11 @@ class TestFaults:
             for call in calls:
                 assert "was not found" in refusal(call.result(), 502)
 
-    def test_a_sandbox_that_died_in_the_pool_is_never_handed_out(self, new_server):
-        server = new_server(pool_size=1).start()
+    @pytest.mark.parametrize("option", ["pool_size", "spare_slots"])
+    def test_an_engine_that_died_waiting_is_never_handed_out(self, new_server, option):
+        server = new_server(**{option: 1}).start()
         host = Host(server)
-        eventually(lambda: len(host.slots()) == 1)
+        host.settled_footprint(slots=1)
         (slot,) = host.slots()
         os.kill(host.engine_in(slot), signal.SIGKILL)
         eventually(lambda: not host.members(slot))

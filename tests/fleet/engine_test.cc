@@ -121,6 +121,22 @@ TEST_F(EngineTest, AFailedLaunchLeavesNothing) {
   });
 }
 
+TEST_F(EngineTest, ABurstOfRequestsWaitsForTheHelper) {
+  OnEngine([&]() -> Task<> {
+    int answered = 0;
+    const auto ask = [&]() -> Task<> {
+      if (co_await helper_.Call({Verb::kDestroy, slot::kMaxSlot})) ++answered;
+    };
+    const auto burst = [&]() -> Task<> {
+      TaskSet calls(loop_.get_executor());
+      for (int i = 0; i < 800; ++i) calls.Spawn(ask());
+      co_await calls.Join();
+    };
+    co_await Race(helper_.WaitForExit(), burst());
+    EXPECT_EQ(answered, 800);
+  });
+}
+
 TEST_F(EngineTest, TheHelperTakesOnlyPlainNamesAndNumbersInRange) {
   OnEngine([&]() -> Task<> {
     const std::vector<std::pair<slot::Request, std::string>> refusals = {
@@ -130,6 +146,7 @@ TEST_F(EngineTest, TheHelperTakesOnlyPlainNamesAndNumbersInRange) {
         {{Verb::kRestore, 9, slot::Name(std::string(64, 'a'))}, "invalid name"},
         {{Verb::kSnapshot, 9, slot::Name("")}, "invalid name"},
         {{Verb::kPrepare, 9, slot::Name("base"), {}}, "invalid size"},
+        {{Verb::kSocket, 9}, "not running"},
         {{Verb::kClaim, 9}, "invalid request"}};
     for (const auto& [request, reason] : refusals) {
       const auto reply = co_await helper_.Call(request);

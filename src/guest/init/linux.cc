@@ -32,13 +32,8 @@ class Linux : public Kernel {
 
   int64_t ExcessBytes() override {
     const std::string counters = ReadFile(kCommandsCgroup / "memory.stat").value_or("");
-    int64_t held = 0;
-    for (const auto line : Split(counters, '\n')) {
-      const auto [name, amount] = Cut(line, ' ');
-      const int64_t bytes = ParseNumber<int64_t>(amount).value_or(0);
-      if (name == "anon" || name == "shmem" || name == "kernel" || name == "sock") held += bytes;
-      if (name == "slab_reclaimable") held -= bytes;
-    }
+    int64_t held = -Counter(counters, "slab_reclaimable");
+    for (const char* name : {"anon", "shmem", "kernel", "sock"}) held += Counter(counters, name);
     return held - limit_bytes_;
   }
 
