@@ -113,6 +113,12 @@ def test_a_large_directory_is_listed_whole(sandbox):
     assert [e.name for e in sandbox.files.list("many")] == [f"{n:04}" for n in range(1, 5001)]
 
 
+def test_awkward_names_survive_an_upload_of_several_files(sandbox):
+    names = ['say "hi"', "two\r\nlines", "50%25 off", "back\\slash", "é; x=y"]
+    sandbox.files.write_files([{"path": f"odd/{name}", "data": name} for name in names])
+    assert [sandbox.files.read(f"odd/{name}") for name in names] == names
+
+
 def test_a_name_that_is_not_utf8_does_not_break_a_listing(sandbox):
     sh(sandbox, "mkdir odd && touch odd/$'a\\xff' odd/b")
     assert [entry.name for entry in sandbox.files.list("odd")] == ["a\ufffd", "b"]

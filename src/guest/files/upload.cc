@@ -1,5 +1,6 @@
 #include "guest/files/upload.h"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <set>
 
 #include "guest/directory.h"
@@ -34,7 +35,12 @@ class Store final : public MultipartParser::Receiver {
 
   Result<> BeginPart(std::string_view disposition) override {
     if (FieldParameter(disposition, "name") != "file") return {};
-    return BeginFile(FieldParameter(disposition, "filename"));
+    auto name = FieldParameter(disposition, "filename");
+    // The three escapes of the Fetch standard. Forms leave every other percent sign as it is.
+    for (const auto& [escape, character] : {std::pair{"%22", "\""}, {"%0A", "\n"}, {"%0D", "\r"}}) {
+      if (name) boost::algorithm::replace_all(*name, escape, character);
+    }
+    return BeginFile(name);
   }
 
   Result<> Write(std::string_view content) override {
