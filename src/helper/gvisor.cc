@@ -12,7 +12,7 @@ namespace {
 // runsc may derive an abstract socket's name from it.
 std::string ContainerId(const Slot& slot) { return fmt::format("berth-{}", slot.uid); }
 
-// Root in the guest has all that a virtual machine's would. They mean nothing on the host.
+// PID 1 has all that a virtual machine's would. They mean nothing on the host.
 json::array GuestCapabilities() {
   constexpr std::string_view kNames =
       "AUDIT_CONTROL AUDIT_READ AUDIT_WRITE BLOCK_SUSPEND CHOWN DAC_OVERRIDE DAC_READ_SEARCH "

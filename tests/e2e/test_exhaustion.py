@@ -85,16 +85,17 @@ def test_most_of_the_memory_can_be_used(hog):
     assert sh(hog, f"python3 -c '{script}'") == "400"
 
 
-def test_a_fork_bomb_meets_a_limit_and_can_be_killed(server, hog):
+@pytest.mark.parametrize("user", ["user", "root"])
+def test_a_fork_bomb_meets_a_limit_and_can_be_killed(server, hog, user):
     neighbour = server.create()
     hog.files.write("bomb.c", BOMB)
     sh(hog, "gcc -static -o bomb bomb.c")
-    bomb = Reader(spawn(hog, "exec ./bomb", timeout=allow(120)))
+    bomb = Reader(spawn(hog, "exec /home/user/bomb", user=user, timeout=allow(120)))
     bomb.until("refused\n")
     assert sh(neighbour, "echo ok") == "ok"
     assert hog.files.exists("bomb.c")
     assert bomb.handle.kill() is True
-    eventually(lambda: count(hog, "./bomb") == 0)
+    eventually(lambda: count(hog, "/home/user/bomb") == 0)
 
 
 @pytest.mark.parametrize("user", ["user", "root"])

@@ -89,6 +89,10 @@ class TestInTheGuest:
         assert count(two, "python3 -m http.server -b 127.0.0.1") == 0
         assert "refused" in attempt(two, ": </dev/tcp/127.0.0.1/8000").stderr
 
+    def test_root_can_mount_in_a_user_namespace(self, sandbox):
+        mount = "sudo unshare -rm sh -c 'mount -t tmpfs none /mnt && stat -fc %T /mnt'"
+        assert sh(sandbox, mount) == "tmpfs"
+
     def test_a_sandbox_is_never_reused(self, new_server):
         server = new_server(pool_size=1, max_sandboxes=1).start()
         first = server.create(envs={"PRIVATE": "x"})

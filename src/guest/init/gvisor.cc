@@ -1,8 +1,10 @@
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
 
 #include "guest/init/kernel.h"
 #include "guest/init/meminfo.h"
-#include "guest/init/task_limit.h"
 
 namespace berth::guest {
 namespace {
@@ -10,24 +12,29 @@ namespace {
 // Each process costs the host about a MiB, most of which the guest does not see.
 constexpr int64_t kTasksPerMib = 1;
 
+// Lets a few commands in to clean up after a fork bomb.
+constexpr int64_t kRescueTasks = 32;
+
+struct sysinfo SystemInfo() {
+  struct sysinfo info{};
+  sysinfo(&info);
+  return info;
+}
+
 class Gvisor : public Kernel {
  public:
-  explicit Gvisor(TaskLimit task_limit) : task_limit_(task_limit) {}
+  explicit Gvisor(int64_t max_tasks) : max_tasks_(max_tasks) {}
 
   Result<int> AdmitCommand() override {
-    TRY(task_limit_.Admit());
-    return -1;
-  }
-
-  // Threads cost the host little, so only a group with very many processes is taken for a bomb.
-  std::optional<int64_t> ForkBombSize() override {
-    return task_limit_.Overrun() ? std::optional(task_limit_.max_tasks() / 2) : std::nullopt;
+    if (SystemInfo().procs < max_tasks_ + kRescueTasks) return -1;
+    return Fail(Code::kResourceExhausted,
+                "the sandbox is at its limit of {} processes and threads; kill a command first",
+                max_tasks_);
   }
 
   // This is exact and quick, whereas under load /proc/meminfo lags by half a second.
   uint64_t FreeBytes() override {
-    struct sysinfo info{};
-    sysinfo(&info);
+    const auto info = SystemInfo();
     return info.freeram * info.mem_unit;
   }
 
@@ -39,14 +46,22 @@ class Gvisor : public Kernel {
   Task<> WaitForPressure() override { return Forever(); }
 
  private:
-  TaskLimit task_limit_;
+  int64_t max_tasks_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Kernel>> SetUpGvisor() {
-  const int64_t memory_mib = TRY(MemoryInfo::Read()).total_bytes >> 20;
-  return std::make_unique<Gvisor>(TRY(TaskLimit::Impose(kTasksPerMib * memory_mib)));
+  // Without a limit, a fork bomb meets the host's, which ends the sandbox. gVisor checks its pids
+  // cgroup on only about one fork in eight, so this is RLIMIT_NPROC. That binds root only without
+  // these two capabilities, which the daemon keeps and commands cannot gain.
+  const rlim_t max_tasks = kTasksPerMib * (TRY(MemoryInfo::Read()).total_bytes >> 20);
+  const rlimit limit = {max_tasks, max_tasks};
+  TRY(Check(setrlimit(RLIMIT_NPROC, &limit), "set the limit on processes"));
+  for (const int capability : {CAP_SYS_ADMIN, CAP_SYS_RESOURCE}) {
+    TRY(Check(prctl(PR_CAPBSET_DROP, capability), "drop a capability"));
+  }
+  return std::make_unique<Gvisor>(max_tasks);
 }
 
 }  // namespace berth::guest

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 
 #include "base/async.h"
 
@@ -15,8 +14,6 @@ class Kernel {
 
   // Fails if there is no room for another command. Gives an open `cgroup.procs` to join, or -1.
   virtual Result<int> AdmitCommand() = 0;
-  // If tasks have got past their limit, the size of process group that is to blame.
-  virtual std::optional<int64_t> ForkBombSize() = 0;
 
   // How much more users' processes may hold. It is quick, and stays at zero past the limit.
   virtual uint64_t FreeBytes() = 0;

@@ -26,7 +26,6 @@ class Linux : public Kernel {
 
   // Joining ignores pids.max, so a shell can always get in to clean up.
   Result<int> AdmitCommand() override { return procs_.get(); }
-  std::optional<int64_t> ForkBombSize() override { return std::nullopt; }
 
   uint64_t FreeBytes() override { return std::max<int64_t>(-ExcessBytes(), 0); }
 

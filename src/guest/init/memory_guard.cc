@@ -13,7 +13,6 @@ constexpr auto kCalmPeriod = 2s;
 constexpr uint64_t kGrowthBytes = 1 << 20;
 // Freed memory is counted for a moment longer, and must not cost a process its life.
 constexpr auto kReleaseTime = 20ms;
-constexpr auto kBombCheckInterval = 500ms;
 
 std::vector<ProcessStatus> UserProcesses() {
   std::vector<ProcessStatus> processes;
@@ -65,14 +64,9 @@ void MemoryGuard::Alert() {
 
 Task<> MemoryGuard::Watch() {
   uint64_t level = 0;  // The most that was free since use last grew.
-  Clock::time_point next_bomb_check;
   while (Clock::now() < watch_until_) {
     const uint64_t free = kernel_.FreeBytes();
     if (free == 0) co_await MakeRoom();
-    if (const auto size = kernel_.ForkBombSize(); size && Clock::now() >= next_bomb_check) {
-      DefuseForkBomb(*size);
-      next_bomb_check = Clock::now() + kBombCheckInterval;
-    }
     level = std::max(level, free);
     if (free + kGrowthBytes < level) {
       level = free;
@@ -96,28 +90,13 @@ bool MemoryGuard::KillLargest() {
   const int64_t excess = std::max<int64_t>(kernel_.ExcessBytes(), 1);
   const std::vector<ProcessStatus> victims = ChooseVictims(UserProcesses(), excess);
   for (const ProcessStatus& victim : victims) {
-    Tell(victim.pid, fmt::format("process {} ({}), which held {} MiB", victim.pid, victim.name,
-                                 victim.resident_bytes >> 20));
+    if (const auto command = table_.Find({.pid = LeaderOf(victim.pid)})) {
+      (*command)->NoteOutOfMemory(fmt::format("process {} ({}), which held {} MiB", victim.pid,
+                                              victim.name, victim.resident_bytes >> 20));
+    }
     kill(victim.pid, SIGKILL);
   }
   return !victims.empty();
-}
-
-void MemoryGuard::DefuseForkBomb(int64_t size) {
-  kill(-1, SIGSTOP);
-  std::map<pid_t, std::vector<pid_t>> groups;
-  for (const pid_t pid : ListPids()) groups[getpgid(pid)].push_back(pid);
-  for (const auto& [group, members] : groups) {
-    if (group <= 1 || std::ssize(members) < size) continue;
-    Tell(members.front(), fmt::format("a group of {} processes", members.size()));
-    kill(-group, SIGKILL);
-  }
-  ContinueAll();
-}
-
-void MemoryGuard::Tell(pid_t member, std::string_view victim) {
-  if (const auto command = table_.Find({.pid = LeaderOf(member)}))
-    (*command)->NoteOutOfMemory(victim);
 }
 
 }  // namespace berth::guest

@@ -27,10 +27,6 @@ class MemoryGuard {
   Task<> MakeRoom();
   // False if there was nobody to kill.
   bool KillLargest();
-  // Kills each process group of at least this size.
-  void DefuseForkBomb(int64_t size);
-  // Tells the command that `member` belongs to.
-  void Tell(pid_t member, std::string_view victim);
 
   const ProcessTable& table_;
   Kernel& kernel_;
