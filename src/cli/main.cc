@@ -57,11 +57,13 @@ Result<int> Main(int argc, char** argv) {
 
   CLI::App* prune = app.add_subcommand(
       "prune", "With the server stopped, end its sandboxes and remove what they left on the host");
-  prune->add_option("--data-dir", settings.data_folder, "The server's")->capture_default_str();
+  prune->add_option("--data-dir", settings.data_folder, "The server's data folder")
+      ->capture_default_str();
   prune->add_flag("--all")->description("Confirms that every sandbox is to end")->required();
 
   std::vector<std::string> command;
-  CLI::App* run = app.add_subcommand("run", "Run a command in a new sandbox, for up to an hour");
+  CLI::App* run =
+      app.add_subcommand("run", "Run a command in a new sandbox, with no input, for up to an hour");
   run->add_option("command", command, "A line for bash, or a program and its arguments")
       ->required();
   run->positionals_at_end();

@@ -78,22 +78,18 @@ Result<DataFolder> DataFolder::Lock(const fs::path& path) {
 }
 
 Result<std::string> DataFolder::DraftEnv(const http::Endpoint& listening) const {
+  std::string key = KeyIn(path_ / "env").value_or("e2b_" + Hex(RandomBytes(20)));
   const fs::path draft = path_ / "env.new";
-  std::string key =
-      KeyIn(path_ / "env").value_or(KeyIn(draft).value_or("e2b_" + Hex(RandomBytes(20))));
-  const fs::path next = path_ / "env.next";
-  fs::remove(next);
-  const UniqueFd file = TRY(Open(next, O_WRONLY | O_CREAT | O_EXCL));
+  fs::remove(draft);
+  const UniqueFd file = TRY(Open(draft, O_WRONLY | O_CREAT | O_EXCL));
   TRY(WriteAll(file.get(), fmt::format("export E2B_API_URL={0}\n"
                                        "export E2B_SANDBOX_URL={0}\n"
                                        "export E2B_VOLUME_API_URL={0}\n"
                                        "export E2B_DOMAIN={1}\n"
                                        "{2}{3}\n",
                                        UrlOf(listening), DomainOf(listening), kKeyLine, key)));
-  // This is the only copy of the key, so at every moment one whole file must hold it.
-  TRY(Check(fsync(file.get()), "sync {}", next.native()));
-  fs::rename(next, draft);
-  fs::remove(path_ / "env");
+  // It will replace the only copy of the key.
+  TRY(Check(fsync(file.get()), "sync {}", draft.native()));
   return key;
 }
 

@@ -1,7 +1,7 @@
 // The data folder, as root sees it before the server drops its privileges.
 //
 //   lock      held by the running server, and holding its pid
-//   env       how to point an SDK at the server; present once it is ready
+//   env       how to point an SDK at the server; written each time it becomes ready
 //   server/   the server's own, and all that it can see once it runs
 //   host/     berth-helper's: slots, snapshots, and the programs and images that they use
 #pragma once
@@ -18,10 +18,14 @@ class DataFolder {
   // Creates it if need be, and locks it for the life of this object.
   static Result<DataFolder> Lock(const fs::path& path);
 
+  DataFolder(DataFolder&&) = default;
+  // Nobody should signal a pid that another process may have by then.
+  ~DataFolder() { std::ignore = ftruncate(lock_.get(), 0); }
+
   const fs::path& path() const { return path_; }
 
-  // Withdraws `env`, and writes its successor for the helper to publish. Returns the API key in it,
-  // which is the previous one's if there was one.
+  // Writes the next `env`, for the helper to publish. Returns the API key in it, which is the
+  // present one's if there is one.
   Result<std::string> DraftEnv(const http::Endpoint& listening) const;
 
   // Gives up root for good, and makes `server/` the root folder.

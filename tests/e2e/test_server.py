@@ -163,6 +163,18 @@ class TestRestarting:
         assert server.record(overdue.sandbox_id)["end_reason"] == "timeout"
         eventually(lambda: host.slots() == set())
 
+    def test_the_key_outlasts_a_failed_start_and_is_replaced_by_deleting_env(self, new_server):
+        server = new_server().start()
+        key, env = server.key, (server.data / "env").read_text()
+        server.stop()
+        assert (server.data / "lock").read_text() == ""
+        refused_start(new_server(data_dir=server.data, runsc="/absent", firecracker="/absent"))
+        assert (server.data / "env").read_text() == env
+        (server.data / "env").unlink()
+        server.start()
+        assert server.running() == set()
+        refusal(server.api.get("/sandboxes", headers={"X-API-Key": key}), 401)
+
     def test_a_data_folder_can_be_moved_while_its_sandboxes_run(self, new_server):
         server = new_server().start()
         sandbox = server.create()
