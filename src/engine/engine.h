@@ -20,6 +20,8 @@ class Engine {
 
   // Starts the guest from its image. It returns before berth-guest answers.
   virtual Task<Result<>> Boot(Machine& machine, slot::Size size) = 0;
+  // Does what it can of a restore without starting the guest. Restore must follow it.
+  virtual Task<Result<>> Stage(Machine& machine, std::string snapshot) = 0;
   // Starts the guest as a clone of a snapshot of the same image and size.
   virtual Task<Result<>> Restore(Machine& machine, std::string snapshot) = 0;
   // Saves the guest's memory and disk. The guest does not run again.

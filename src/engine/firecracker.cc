@@ -97,8 +97,11 @@ class Firecracker : public Engine {
     co_return Ok();
   }
 
-  Task<Result<>> Restore(Machine& machine, std::string snapshot) override {
-    CO_TRY(co_await machine.Ask(slot::Verb::kRestore, std::move(snapshot)));
+  Task<Result<>> Stage(Machine& machine, std::string snapshot) override {
+    return machine.Ask(slot::Verb::kRestore, std::move(snapshot));
+  }
+
+  Task<Result<>> Restore(Machine& machine, std::string) override {
     const json::object memory = {{"backend_type", "File"}, {"backend_path", jail::kMemory}};
     co_return co_await Api(machine).Put(
         "/snapshot/load",

@@ -12,6 +12,7 @@ class Gvisor : public Engine {
   Task<Result<>> Boot(Machine& machine, slot::Size size) override {
     return machine.Ask(slot::Verb::kBoot, {}, size);
   }
+  Task<Result<>> Stage(Machine&, std::string) override { co_return Ok(); }
   Task<Result<>> Restore(Machine& machine, std::string snapshot) override {
     return machine.Ask(slot::Verb::kRestore, std::move(snapshot));
   }

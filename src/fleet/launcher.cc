@@ -7,7 +7,7 @@ using sandbox::Guest;
 Task<Result<>> Launcher::Use(std::unique_ptr<engine::Engine> engine) {
   engine_ = std::move(engine);
   CO_TRY(co_await slots_.Install(engine_->kind()));
-  Guest guest(CO_TRY(co_await Prepare()));
+  Guest guest(CO_TRY(co_await slots_.Prepare(source_.id, source_.size)));
   CO_TRY(co_await engine_->Boot(guest.machine(), source_.size));
   CO_TRY(co_await guest.WaitUntilReady(start_limit_));
   CO_TRY(co_await guest.Init(source_, {}));
@@ -15,12 +15,14 @@ Task<Result<>> Launcher::Use(std::unique_ptr<engine::Engine> engine) {
   guest.client().Close();
   CO_TRY(co_await engine_->Snapshot(guest.machine(), source_.id));
   // A host that boots guests may still be unable to restore one.
-  CO_TRY(co_await Launch(nullptr));
-  co_return Ok();
+  const auto clone = CO_TRY(co_await Launch(nullptr));
+  co_return co_await clone->Init(source_, {});
 }
 
 Task<Result<std::unique_ptr<engine::Machine>>> Launcher::Prepare() {
-  return slots_.Prepare(source_.id, source_.size);
+  auto machine = CO_TRY(co_await slots_.Prepare(source_.id, source_.size));
+  CO_TRY(co_await engine_->Stage(*machine, source_.id));
+  co_return machine;
 }
 
 Task<Result<std::unique_ptr<Guest>>> Launcher::Launch(std::unique_ptr<engine::Machine> machine) {
@@ -32,6 +34,7 @@ Task<Result<std::unique_ptr<Guest>>> Launcher::Launch(std::unique_ptr<engine::Ma
 }
 
 Task<Result<>> Launcher::Warm(Guest& guest) {
+  CO_TRY(co_await guest.Init(source_, {}));
   if (engine_->first_process_is_slow()) CO_TRY(co_await guest.Warm("true"));
   co_return Ok();
 }

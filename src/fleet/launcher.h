@@ -23,7 +23,7 @@ class Launcher {
   Task<Result<std::unique_ptr<engine::Machine>>> Prepare();
   // Restores into `machine`, or into a new one if that is null, and waits for the guest.
   Task<Result<std::unique_ptr<sandbox::Guest>>> Launch(std::unique_ptr<engine::Machine> machine);
-  // Does what would otherwise slow a new guest's first command.
+  // Does what would otherwise slow a new guest's create and first command.
   Task<Result<>> Warm(sandbox::Guest& guest);
 
  private:

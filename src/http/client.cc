@@ -22,6 +22,12 @@ Task<Result<std::shared_ptr<Connection>>> Client::Acquire() {
   co_return Fail(Code::kCanceled, "the connection was closed");
 }
 
+Task<Result<>> Client::Preconnect() {
+  auto connection = CO_TRY(co_await Acquire());
+  idle_.push_back(std::move(connection));
+  co_return Ok();
+}
+
 void Client::Release(std::shared_ptr<Connection> connection) {
   if (connection->reusable() && idle_.size() < kMaxIdleConnections) {
     idle_.push_back(std::move(connection));

@@ -15,6 +15,8 @@ class Client {
 
   explicit Client(Dial dial) : dial_(std::move(dial)) {}
 
+  // Makes a connection ahead of need.
+  Task<Result<>> Preconnect();
   // An idle connection, or else a new one.
   Task<Result<std::shared_ptr<Connection>>> Acquire();
   // Keeps the connection for later if its exchange ended cleanly.

@@ -9,9 +9,9 @@ namespace berth::sandbox {
 Guest::Guest(std::unique_ptr<engine::Machine> machine)
     : machine_(std::move(machine)), client_([this] { return machine_->Dial(wire::kGuestPort); }) {}
 
-Task<Result<>> Guest::PollHealth() {
+Task<Result<>> Guest::Connect() {
   // A kernel that is still booting drops the handshake, and TCP would wait long to repeat it.
-  while (!co_await WithTimeout(1s, "health", client_.Fetch({"GET", "/health"}))) {
+  while (!co_await WithTimeout(1s, "connecting", client_.Preconnect())) {
     co_await Sleep(2ms);
   }
   co_return Ok();
@@ -19,7 +19,7 @@ Task<Result<>> Guest::PollHealth() {
 
 Task<Result<>> Guest::WaitUntilReady(std::chrono::seconds limit) {
   std::optional<Result<>> ready;
-  const bool alive = co_await Race(StoreIn(ready, WithTimeout(limit, "the wait", PollHealth())),
+  const bool alive = co_await Race(StoreIn(ready, WithTimeout(limit, "the wait", Connect())),
                                    machine_->WaitForExit());
   if (alive && *ready) co_return Ok();
   co_return Fail(Code::kInternal, "{}; it printed: {}",
@@ -33,7 +33,10 @@ Task<Result<http::Response>> Guest::Call(http::RequestHead head, std::string bod
   const std::string target = head.target;
   auto reply =
       co_await WithTimeout(limit, "the call", client_.Fetch(std::move(head), std::move(body)));
-  if (!reply) co_return Fail(Code::kInternal, "guest {}: {}", target, reply.error().message);
+  if (!reply) {
+    co_return Fail(Code::kInternal, "guest {}: {} {}", target, reply.error().message,
+                   machine_->Log());
+  }
   if (reply->status >= 300) co_return Fail(Code::kInternal, "guest {}: {}", target, reply->body);
   co_return reply;
 }

@@ -20,7 +20,7 @@ class Guest {
   engine::Machine& machine() { return *machine_; }
   http::Client& client() { return client_; }
 
-  // Waits for berth-guest's first answer, and keeps the connection.
+  // Waits until berth-guest's port accepts, and keeps the connection.
   Task<Result<>> WaitUntilReady(std::chrono::seconds limit);
   // Gives the guest its variables, its default user, the time and fresh entropy.
   Task<Result<>> Init(const Template& source, StringMap envs);
@@ -31,7 +31,7 @@ class Guest {
   Task<> ReportMemoryPressure();
 
  private:
-  Task<Result<>> PollHealth();
+  Task<Result<>> Connect();
   Task<Result<http::Response>> Call(http::RequestHead head, std::string body,
                                     std::chrono::seconds limit = kCallLimit);
 

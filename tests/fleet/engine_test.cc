@@ -43,7 +43,11 @@ class EngineTest : public testing::Test {
     helper_.Stop();
   }
 
-  Task<std::unique_ptr<Guest>> Launch() { co_return Must(co_await launcher_.Launch(nullptr)); }
+  Task<std::unique_ptr<Guest>> Launch() {
+    auto guest = Must(co_await launcher_.Launch(nullptr));
+    Must(co_await launcher_.Warm(*guest));
+    co_return guest;
+  }
 
   pid_t EngineOf(Guest& guest) const {
     const auto file = fmt::format("host/slots/{}/engine", guest.machine().slot());
