@@ -33,9 +33,12 @@ bool Machine::exited() {
 
 Task<Result<Socket>> Machine::Dial(uint16_t port) {
   const Executor executor = slots_.executor_;
-  auto made = CO_TRY(co_await slots_.helper_.Call({Verb::kSocket, number_}));
+  UniqueFd fd = std::move(handles_[slot::kFirstSocket]);
+  if (!fd)
+    fd =
+        std::move(CO_TRY(co_await slots_.helper_.Call({Verb::kSocket, number_})).descriptors.at(0));
   const asio::ip::tcp::endpoint guest(asio::ip::make_address(wire::kGuestAddress), port);
-  Socket socket(executor, guest.protocol(), made.descriptors.at(0).Release());
+  Socket socket(executor, guest.protocol(), fd.Release());
   // Nothing refuses a handshake once the engine has gone, and TCP would repeat it for minutes.
   std::optional<Result<Socket>> connected;
   co_await Race(

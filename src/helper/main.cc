@@ -7,7 +7,6 @@
 #include <fmt/ranges.h>
 #include <sched.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <csignal>
@@ -87,7 +86,7 @@ class Helper {
     const auto engine = TRY(FindEngine(slot));
     if (!engine) return Fail(Code::kNotFound, "the engine is not running");
     TRY(Check(setns(engine->network.get(), CLONE_NEWNET), "enter a slot's network"));
-    auto made = Own(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "create a socket");
+    auto made = NewSocket();
     TRY(Check(setns(own_network_.get(), CLONE_NEWNET), "leave a slot's network"));
     Message message;
     message.descriptors.push_back(TRY(std::move(made)));

@@ -129,6 +129,10 @@ Result<UniqueFd> EnterNewNetwork() {
   return Open("/proc/self/ns/net", O_RDONLY);
 }
 
+Result<UniqueFd> NewSocket() {
+  return Own(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "create a socket");
+}
+
 Result<> AddVethLink() {
   Netlink netlink;
   TRY(netlink.Connect());

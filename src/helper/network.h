@@ -8,6 +8,9 @@ namespace berth::helper {
 // Moves the calling process into a new, empty network namespace, and returns it.
 Result<UniqueFd> EnterNewNetwork();
 
+// A TCP socket in the calling process's network namespace.
+Result<UniqueFd> NewSocket();
+
 // Makes the link as a veth pair. The guest's end is `eth0`, configured as the guest should see it.
 Result<> AddVethLink();
 

@@ -56,6 +56,7 @@ Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& r
     return Fail(Code::kInternal, "the engine exited: {}", slot::ReadLog(launched.log.get()));
   }
   handles.descriptors.push_back(std::move(launched.log));
+  handles.descriptors.push_back(TRY(NewSocket()));
   if (launched.control) handles.descriptors.push_back(std::move(launched.control));
   return handles;
 }

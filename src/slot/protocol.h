@@ -67,6 +67,7 @@ enum Handle : size_t {
   kProcess,       // A pidfd of the engine.
   kMemoryEvents,  // Signals that memory is running short.
   kLog,           // What the engine has printed, cut at a fixed size.
+  kFirstSocket,   // What kSocket would return, which saves the first connection a request.
   kControl,       // A connection to the engine's own API, if it has one.
 };
 

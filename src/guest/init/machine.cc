@@ -32,7 +32,8 @@ void Reseed(std::string_view entropy) {
   } pool{};
   pool.size = static_cast<int>(entropy.copy(pool.bytes.data(), pool.bytes.size()));
   pool.bits = pool.size * 4;  // It is text.
-  const auto device = Open("/dev/urandom", O_WRONLY);
+  // Opened by the template, so that no clone has to.
+  static const auto device = Open("/dev/urandom", O_WRONLY);
   if (device && ioctl(device->get(), RNDADDENTROPY, &pool) == 0) {
     ioctl(device->get(), RNDRESEEDCRNG);
   }
