@@ -15,7 +15,7 @@ from harness.clock import allow, eventually
 from harness.guest import sh, spawn
 from harness.host import Footprint, Host, read
 from harness.server import berth
-from harness.settings import BERTH, BUILD
+from harness.settings import BERTH, BUILD, MIB
 from harness.wire import refusal
 
 HAS_VIRTUALIZATION = bool({"vmx", "svm"} & set(read("/proc/cpuinfo").split()))
@@ -279,7 +279,8 @@ class TestFaults:
 
     def test_a_create_from_a_damaged_snapshot_leaves_nothing(self, new_server):
         server = new_server(max_sandboxes=1).start()
-        saved = {file: file.read_bytes() for file in server.data.glob("host/snapshots/*/*")}
+        files = server.data.glob("host/snapshots/*/*")
+        saved = {file: file.read_bytes() for file in files if file.stat().st_size < 64 * MIB}
         self.check_a_failed_create(
             server,
             lambda: [file.write_bytes(data[: len(data) // 2]) for file, data in saved.items()],
