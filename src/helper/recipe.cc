@@ -10,14 +10,25 @@
 
 namespace berth::helper {
 
+namespace {
+
+Result<UniqueFd> FixedSizeFile(off_t bytes) {
+  UniqueFd file = TRY(Own(memfd_create("stdio", MFD_CLOEXEC | MFD_ALLOW_SEALING), "create a log"));
+  TRY(Check(ftruncate(file.get(), bytes), "size a log"));
+  TRY(Check(fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SEAL), "seal a log"));
+  return file;
+}
+
+}  // namespace
+
 Result<UniqueFd> RunLogged(std::vector<std::string> arguments) {
-  constexpr off_t kLogBytes = 32 * 1024;
-  UniqueFd log = TRY(Own(memfd_create("log", MFD_CLOEXEC | MFD_ALLOW_SEALING), "create a log"));
-  TRY(Check(ftruncate(log.get(), kLogBytes), "size a log"));
-  TRY(Check(fcntl(log.get(), F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SEAL), "seal a log"));
+  UniqueFd log = TRY(FixedSizeFile(32 * 1024));
+  // Not the log, where a read would move the place of the next write. Nor /dev/null, which runsc
+  // would chown.
+  const UniqueFd input = TRY(FixedSizeFile(0));
   const std::string program = fs::path(arguments.front()).filename();
   const Command command{.arguments = std::move(arguments),
-                        .descriptors = {log.get(), log.get(), log.get()}};
+                        .descriptors = {input.get(), log.get(), log.get()}};
   const pid_t child = TRY(Spawn(command));
   const UniqueFd pidfd = TRY(OpenProcess(child));
   pollfd exit{.fd = pidfd.get(), .events = POLLIN};
