@@ -1,6 +1,7 @@
 // berth-guest: runs commands and moves files for E2B's SDKs, inside a sandbox.
 
 #include <malloc.h>
+#include <termios.h>
 
 #include "guest/init/machine.h"
 #include "guest/process/launch.h"
@@ -59,6 +60,7 @@ int Main(const std::vector<std::string_view>& arguments) {
   PrepareToLaunch();
   const Result<> served = as_init ? ServeAsInit(boot) : ServeAsProcess(arguments[1]);
   if (!served) fmt::print(stderr, "berth-guest: {}\n", served.error().message);
+  if (boot) tcdrain(STDERR_FILENO);  // The panic at PID 1's exit would cut the message short.
   return served ? 0 : 1;
 }
 
