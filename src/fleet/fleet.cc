@@ -58,6 +58,7 @@ Task<Result<>> Fleet::Adopt() {
 }
 
 Task<Result<SandboxRecord>> Fleet::Create(CreateRequest request) {
+  const auto yield = pool_.YieldToCreate();
   while (true) {
     std::unique_ptr<Guest> guest = CO_TRY(co_await pool_.Take());
     Defer give_back([&] { pool_.Returned(); });

@@ -1,6 +1,5 @@
 #include "fleet/pool.h"
 
-#include "base/defer.h"
 #include "base/log.h"
 
 namespace berth::fleet {
@@ -95,7 +94,7 @@ Task<> Pool::Refill() {
     } else if (ready_.size() + launching_ < WarmTarget() && launching_ * 2 < limits_.launches) {
       ++launching_;
       tasks_.Spawn(Launch());
-    } else if (launching_ == 0 && spares_.size() < SpareTarget()) {
+    } else if (launching_ + creating_ == 0 && spares_.size() < SpareTarget()) {
       co_await PrepareSpare();
     } else {
       co_await changed_.Wait();

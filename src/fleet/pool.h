@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 
+#include "base/defer.h"
 #include "fleet/launcher.h"
 
 namespace berth::fleet {
@@ -29,6 +30,14 @@ class Pool {
   Task<Result<>> Start();
   // First come, first served. Each success must be matched by one call of Returned.
   Task<Result<std::unique_ptr<sandbox::Guest>>> Take();
+  // Keeps spare slots from being prepared for as long as the result lives.
+  auto YieldToCreate() {
+    ++creating_;
+    return Defer([this] {
+      --creating_;
+      changed_.NotifyAll();
+    });
+  }
   // Makes room for another, once a guest from Take has gone.
   void Returned();
   // Waits for launches, and destroys what is unused.
@@ -58,6 +67,7 @@ class Pool {
   std::list<Waiter*> queue_;
   size_t in_use_ = 0;
   size_t launching_ = 0;
+  size_t creating_ = 0;
   Clock::time_point refill_after_;
   std::optional<Error> last_error_;
   bool stopping_ = false;
