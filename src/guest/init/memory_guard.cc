@@ -13,6 +13,7 @@ constexpr auto kCalmPeriod = 2s;
 constexpr uint64_t kGrowthBytes = 1 << 20;
 // Freed memory is counted for a moment longer, and must not cost a process its life.
 constexpr auto kReleaseTime = 20ms;
+constexpr auto kVictimReleaseTime = 1s;  // A large process on a busy host takes longer.
 
 std::vector<ProcessStatus> UserProcesses() {
   std::vector<ProcessStatus> processes;
@@ -81,9 +82,11 @@ Task<> MemoryGuard::MakeRoom() {
   // Left running, many hogs starve the daemon and use up the headroom before it has looked at them.
   kill(-1, SIGSTOP);
   const Defer resume(ContinueAll);
-  do {
-    co_await Sleep(kReleaseTime);
-  } while (kernel_.FreeBytes() == 0 && KillLargest());
+  co_await Sleep(kReleaseTime);
+  while (kernel_.FreeBytes() == 0 && KillLargest()) {
+    const Clock::time_point limit = Clock::now() + kVictimReleaseTime;
+    while (kernel_.FreeBytes() == 0 && Clock::now() < limit) co_await Sleep(kPollInterval);
+  }
 }
 
 bool MemoryGuard::KillLargest() {
