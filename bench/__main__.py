@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import math
 import os
 import signal
 import sys
@@ -21,13 +22,20 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description="Measures Berth side by side with what it is to beat.",
-        epilog="rows:\n" + "\n".join(f"  {name:8}{run.__doc__}" for name, run in GROUPS.items()),
+        epilog="rows:\n" + "\n".join(f"  {name:11}{run.__doc__}" for name, run in GROUPS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("rows", nargs="*", help="which to measure (default: all)")
     parser.add_argument("--engine", choices=("auto", "gvisor", "firecracker"), default="auto")
     parser.add_argument("--envd", type=Path, metavar="PATH", help="your own binary of E2B's envd")
+    parser.add_argument(
+        "--vcpu-hour-price",
+        type=float,
+        default=0.05,
+        metavar="DOLLARS",
+        help="what this host costs, for the cost rows (default: %(default)s)",
+    )
     parser.add_argument("--quick", action="store_true", help="few samples and small sizes")
     parser.add_argument("--json", action="store_true", help="print JSON, with every sample")
     parser.add_argument("--no-build", action="store_true", help="measure build/ as it is")
@@ -37,6 +45,8 @@ def _parse_arguments() -> argparse.Namespace:
             parser.error(f"there are no rows named {name!r}; choose from {', '.join(GROUPS)}")
     if arguments.envd and not (arguments.envd.is_file() and os.access(arguments.envd, os.X_OK)):
         parser.error(f"{arguments.envd} is not a program")
+    if not 0 < arguments.vcpu_hour_price < math.inf:
+        parser.error("--vcpu-hour-price must be a number above 0")
     return arguments
 
 
@@ -52,6 +62,7 @@ def main() -> None:
             envd=arguments.envd and arguments.envd.resolve(),
             quick=arguments.quick,
             quiet=Quiet(patience_seconds=0 if arguments.quick else 2),
+            vcpu_hour_dollars=arguments.vcpu_hour_price,
         )
         rows: list[Row] = []
         for name in arguments.rows or GROUPS:

@@ -13,3 +13,4 @@ class Context:
     envd: Path | None
     quick: bool
     quiet: Quiet
+    vcpu_hour_dollars: float

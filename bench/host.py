@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+_CGROUPS = Path("/sys/fs/cgroup")
 _GONE = (FileNotFoundError, ProcessLookupError)
 
 
@@ -30,6 +32,10 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def memory_gib() -> float:
+    return _mib("/proc/meminfo", "MemTotal") / 1024
+
+
 # How many launches a bare engine runs. Only two would leave a larger machine to Berth.
 AT_ONCE = max(2, cores())
 
@@ -37,7 +43,7 @@ AT_ONCE = max(2, cores())
 def busy_seconds() -> float:
     """Processor time that the whole machine has used, or lost to its hypervisor."""
     user, nice, system, _, _, irq, softirq, steal = Path("/proc/stat").read_text().split()[1:9]
-    return sum(map(int, (user, nice, system, irq, softirq, steal))) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, (user, nice, system, irq, softirq, steal))) / TICKS_PER_SECOND
 
 
 def cpu_ticks(pids: Iterable[int]) -> int:
@@ -63,13 +69,22 @@ def family(root: int) -> set[int]:
 
 def cgroup_members(pattern: str) -> set[int]:
     """The processes of the cgroups that match a glob."""
-    version_1 = Path("/sys/fs/cgroup/memory")
-    root = version_1 if version_1.is_dir() else version_1.parent
+    version_1 = _CGROUPS / "memory"
+    root = version_1 if version_1.is_dir() else _CGROUPS
     members: set[int] = set()
     for group in root.glob(pattern):
         with suppress(OSError):  # Not a group, or one that has just been removed.
             members.update(map(int, (group / "cgroup.procs").read_text().split()))
     return members
+
+
+def cgroup_cpu_seconds(name: str) -> float:
+    """Processor time of all that has ever run in a cgroup or below it."""
+    version_1 = _CGROUPS / "cpuacct" / name / "cpuacct.usage"
+    if version_1.exists():
+        return int(version_1.read_text()) / 1e9
+    words = (_CGROUPS / name / "cpu.stat").read_text().split()
+    return int(words[words.index("usage_usec") + 1]) / 1e6
 
 
 def pss_mib(pids: Iterable[int]) -> float:

@@ -23,6 +23,8 @@ def _warnings(context: Context, rows: Sequence[Row]) -> list[str]:
 
 
 def _number(value: float) -> str:
+    if 0 < value < 0.1:
+        return f"{value:.2g}"
     return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 

@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 
+def percentile(samples: Sequence[float], rank: int) -> float:
+    return sorted(samples)[math.ceil(len(samples) * rank / 100) - 1]
+
+
 @dataclass(frozen=True)
 class Figure:
     name: str
@@ -24,12 +28,11 @@ class Figure:
     @property
     def tail(self) -> tuple[str, float]:
         """The bad end of the samples, and what it is called."""
-        ordered = sorted(self.samples)
         if self.unit == "/s":
-            return "min", ordered[0]
-        if len(ordered) < 100:
-            return "max", ordered[-1]
-        return "p99", ordered[math.ceil(len(ordered) * 0.99) - 1]
+            return "min", min(self.samples)
+        if len(self.samples) < 100:
+            return "max", max(self.samples)
+        return "p99", percentile(self.samples, 99)
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,15 @@ class Target:
     at_least: float = 0
     at_most: float = math.inf
     speed_up: bool = False
+    under: float | None = None  # A bound on Berth's median itself, in place of those.
 
 
 def faster(times: int) -> Target:
     return Target(f"{times}x faster" if times > 1 else "no slower", at_least=times, speed_up=True)
+
+
+def within(times: int) -> Target:
+    return Target(f"at most {times}x", at_most=times)
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,8 @@ class Row:
     def met(self) -> bool | None:
         if self.failed:
             return False
+        if self.target and self.target.under is not None:
+            return self.berth.median < self.target.under
         if self.target is None or self.ratio is None:
             return None
         return self.target.at_least <= self.ratio <= self.target.at_most

@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from bench.client import Connection, Reply, request
 from bench.errors import require
 from bench.programs import BUILD, background, run, wait_until
 
+LIFETIME_SECONDS = 3600  # Of a sandbox: longer than any measurement.
 # Longer than the pool holds back a refill, so that its pause does not pass for rest.
 _REST_SECONDS = 0.25
 
@@ -44,11 +45,8 @@ class Server:
         self.env = dict(re.findall(r"^export (\w+)=(.*)$", (folder / "env").read_text(), re.M))
         self.address = ("127.0.0.1", urlsplit(self.env["E2B_API_URL"]).port or 80)
         self._key = {"X-API-Key": self.env["E2B_API_KEY"]}
-        self.create_request = request(
-            "POST",
-            "/v2/sandboxes",
-            {"Content-Type": "application/json", **self._key},
-            json.dumps({"templateID": "base", "timeout": 3600}).encode(),
+        self.create_request = self.post(
+            "/v2/sandboxes", {"templateID": "base", "timeout": LIFETIME_SECONDS}
         )
         self._slots = folder / "host/slots"
         claims = Path("/run/berth/claims").iterdir()
@@ -56,12 +54,24 @@ class Server:
         wait_until(self._at_rest, "the new server to come to rest")
         self._pooled_slots = self._count_slots()
 
+    def post(self, target: str, fields: Mapping[str, object]) -> bytes:
+        """Builds a request for the control API."""
+        headers = {"Content-Type": "application/json", **self._key}
+        return request("POST", target, headers, json.dumps(fields).encode())
+
     def kill(self, sandbox_id: str) -> None:
         with closing(Connection(self.address)) as connection:
             connection.call(request("DELETE", f"/sandboxes/{sandbox_id}", self._key)).body(204)
 
     def sandbox_processes(self) -> set[int]:
         return host.cgroup_members(f"berth-{self._block}/*")
+
+    def sandbox_cpu_seconds(self) -> float:
+        return host.cgroup_cpu_seconds(f"berth-{self._block}")
+
+    def own_processes(self) -> set[int]:
+        """The server and its helper."""
+        return host.family(self.pid) - self.sandbox_processes()
 
     def settle(self, in_use: int = 0) -> None:
         """Waits until killed sandboxes are gone, the pool is full, and all work on it is over."""

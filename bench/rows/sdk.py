@@ -1,26 +1,17 @@
 """Commands through E2B's Python SDK."""
 
 import os
-import time
 from collections.abc import Iterator
 
 from e2b import Sandbox
 
 from bench.context import Context
-from bench.errors import require
 from bench.results import Figure, Row, faster
 from bench.runc import Runc
 from bench.server import serving
+from bench.transitions import time_command
 
 _STEADY_RUNS = 5
-
-
-def _time_command(sandbox: Sandbox) -> float:
-    started = time.perf_counter()
-    result = sandbox.commands.run("true")
-    seconds = time.perf_counter() - started
-    require((result.exit_code, result.stdout, result.stderr) == (0, "", ""), f"true gave {result}")
-    return seconds
 
 
 def measure(context: Context) -> Iterator[Row]:
@@ -36,11 +27,11 @@ def measure(context: Context) -> Iterator[Row]:
             containers = [runc.time_run() for _ in range(1 + _STEADY_RUNS)]
             context.quiet.wait()
             sandbox = Sandbox.create()
-            first = _time_command(sandbox)
+            first = time_command(sandbox)
             server.settle(in_use=1)  # The refill would compete with the steady runs.
             context.quiet.wait()
-            _time_command(sandbox)
-            steady = [_time_command(sandbox) for _ in range(_STEADY_RUNS)]
+            time_command(sandbox)
+            steady = [time_command(sandbox) for _ in range(_STEADY_RUNS)]
             rounds.append(([first, *steady], containers))
             sandbox.kill()
 
