@@ -28,7 +28,14 @@ _LOAD = request(
     "PUT",
     "/snapshot/load",
     {"Content-Type": "application/json"},
-    json.dumps({"snapshot_path": "state", "mem_backend": _MEMORY, "resume_vm": True}).encode(),
+    json.dumps(
+        {
+            "snapshot_path": "state",
+            "mem_backend": _MEMORY,
+            "track_dirty_pages": True,
+            "resume_vm": True,
+        }
+    ).encode(),
 )
 
 
@@ -37,15 +44,17 @@ class Vm:
 
     def __init__(self, server: Server, scratch: Path) -> None:
         self.pid = 0
-        self._assets = server.folder / "host/assets"
+        self._kit, image, snapshot = (
+            next(server.folder.glob(f"host/artifacts/{kind}-*"))
+            for kind in ("kit", "image", "snapshot")
+        )
         self._home = Path(tempfile.mkdtemp(prefix="vm.", dir=scratch))
         self._jail = self._home / "firecracker/vm/root"
         self._jail.mkdir(parents=True)
-        snapshot = server.folder / "host/snapshots/base"
-        os.link(self._assets / "images/base.erofs", self._jail / "image")
-        os.link(self._assets / "kernel/modules.erofs", self._jail / "modules")
+        os.link(image / "root.erofs", self._jail / "image")
+        os.link(self._kit / "modules", self._jail / "modules")
         for name in ("memory", "state"):
-            os.link(snapshot / name, self._jail / name)
+            os.link(snapshot / "memory" / name, self._jail / name)
         run("cp", "--sparse=always", "--no-preserve=mode", snapshot / "disk", self._jail)
         os.chown(self._jail / "disk", BARE_UID, BARE_UID)
         (self._home / "link").write_text(_LINK)
@@ -58,8 +67,8 @@ class Vm:
         uid = str(BARE_UID)
         with self._network.entered():
             run(
-                *(self._assets / "jailer", "--id", "vm", "--uid", uid, "--gid", uid),
-                *("--exec-file", self._assets / "firecracker", "--chroot-base-dir", self._home),
+                *(self._kit / "jailer", "--id", "vm", "--uid", uid, "--gid", uid),
+                *("--exec-file", self._kit / "firecracker", "--chroot-base-dir", self._home),
                 *("--new-pid-ns", "--", "--api-sock", "api", "--level", "Error"),
             )
         self.pid = int((self._jail / "firecracker.pid").read_text())

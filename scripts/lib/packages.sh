@@ -34,6 +34,7 @@ build_packages=(
   libsqlite3-dev
   libsqlitecpp-dev
   libssl-dev
+  libxxhash-dev
   zlib1g-dev
 )
 

@@ -1,8 +1,5 @@
 #include "api/router.h"
 
-#include "base/log.h"
-#include "base/random.h"
-
 namespace berth::api {
 namespace {
 
@@ -74,14 +71,7 @@ Task<Result<http::Response>> Router::Dispatch(http::Exchange& exchange) {
 Task<Result<>> Router::Serve(http::Exchange& exchange) {
   auto response = co_await Dispatch(exchange);
   if (response) co_return co_await exchange.Reply(std::move(*response));
-  const Error& error = response.error();
-  if (http::StatusOf(error.code) < 500 || error.code == Code::kUnimplemented)
-    co_return Failure(error);
-  // The cause may name the host's paths, or hold a guest's text.
-  const std::string reference = RandomId(8);
-  LogError("[{}] {} {}: {}", reference, exchange.request.method, exchange.target.path,
-           error.message);
-  co_return Fail(error.code, "the server failed; its log has the cause under [{}]", reference);
+  co_return Failure(ForClient(exchange, response.error()));
 }
 
 }  // namespace berth::api

@@ -5,6 +5,7 @@
 #include <boost/asio/deferred.hpp>
 #include <boost/asio/experimental/parallel_group.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
 
 #include "base/log.h"
 
@@ -69,6 +70,31 @@ void Signal::NotifyAll() {
     if (const auto timer = waiter.lock()) timer->cancel();
   }
   waiters_.clear();
+}
+
+Task<std::shared_ptr<void>> Turns::Take() {
+  const auto place = line_.emplace(line_.end(), executor_);
+  const auto served = [this](auto other) {
+    auto first = line_.begin();
+    for (size_t i = 0; i < at_once_; ++i) {
+      if (first++ == other) return true;
+    }
+    return false;
+  };
+  std::shared_ptr<void> turn(this, [this, place](void*) {
+    line_.erase(place);
+    if (line_.size() >= at_once_) std::next(line_.begin(), at_once_ - 1)->NotifyAll();
+  });
+  while (!served(place)) co_await place->Wait();
+  co_return turn;
+}
+
+Task<Result<>> Offload(std::function<Result<>()> function) {
+  static auto* threads = new asio::thread_pool(2);  // Never destroyed, so exiting does not wait.
+  const auto run = [](std::function<Result<>()> work) -> asio::awaitable<Result<>> {
+    co_return work();
+  };
+  co_return co_await asio::co_spawn(*threads, run(std::move(function)), kAwaitOrThrow);
 }
 
 TaskSet::TaskSet(const Executor& executor)

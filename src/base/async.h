@@ -14,6 +14,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <chrono>
+#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
@@ -74,6 +75,25 @@ class Signal {
   Executor executor_;
   std::vector<std::weak_ptr<Timer>> waiters_;
 };
+
+// Gives tasks their turns, first come, first served.
+class Turns {
+ public:
+  explicit Turns(const Executor& executor, size_t at_once = 1)
+      : executor_(executor), at_once_(at_once) {}
+
+  // The turn lasts for as long as the result lives, and must not outlive this object.
+  Task<std::shared_ptr<void>> Take();
+  bool idle() const { return line_.empty(); }
+
+ private:
+  Executor executor_;
+  size_t at_once_;
+  std::list<Signal> line_;
+};
+
+// Runs a blocking function on another thread. It goes on if the task is cancelled.
+Task<Result<>> Offload(std::function<Result<>()> function);
 
 // Owns background tasks and logs what they throw. Its destructor cancels them but cannot wait.
 class TaskSet {

@@ -27,11 +27,17 @@ Result<> WriteAll(int fd, std::string_view data) {
 }
 
 Result<std::string> ReadFile(const fs::path& path) {
-  const UniqueFd fd = TRY(Open(path, O_RDONLY));
+  auto text = ReadFrom(TRY(Open(path, O_RDONLY)).get());
+  if (!text) return FailWithErrno(text.error().error_number, "read " + path.native());
+  return text;
+}
+
+Result<std::string> ReadFrom(int fd) {
   std::string text;
   std::array<char, 8192> buffer;
-  while (const ssize_t size = TEMP_FAILURE_RETRY(read(fd.get(), buffer.data(), buffer.size()))) {
-    TRY(Check(size, "read {}", path.native()));
+  while (const ssize_t size =
+             TEMP_FAILURE_RETRY(pread(fd, buffer.data(), buffer.size(), text.size()))) {
+    TRY(Check(size, "read"));
     text.append(buffer.data(), size);
   }
   return text;
@@ -40,7 +46,7 @@ Result<std::string> ReadFile(const fs::path& path) {
 Result<> WriteFile(const fs::path& path, std::string_view data, mode_t mode) {
   const UniqueFd fd = TRY(Open(path, O_WRONLY | O_CREAT | O_TRUNC, mode));
   if (auto written = WriteAll(fd.get(), data); !written) {
-    return Fail(Code::kInternal, "{}: {}", path.native(), written.error().message);
+    return FailWithErrno(written.error().error_number, "write " + path.native());
   }
   return {};
 }

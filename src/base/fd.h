@@ -44,6 +44,8 @@ Result<UniqueFd> Open(const fs::path& path, int flags, mode_t mode = 0600);
 
 Result<> WriteAll(int fd, std::string_view data);
 Result<std::string> ReadFile(const fs::path& path);
+// From the start, wherever the descriptor stands.
+Result<std::string> ReadFrom(int fd);
 // Creates or truncates the file.
 Result<> WriteFile(const fs::path& path, std::string_view data, mode_t mode = 0600);
 

@@ -9,4 +9,13 @@ Failure FailWithErrno(int number, std::string_view step) {
   return Failure(Error{Code::kInternal, fmt::format("{}: {}", step, reason), number});
 }
 
+Error NoticeFullDisk(Error error) {
+  for (const char* sign : {"o space left on device", "isk quota exceeded", "or disk is full"}) {
+    if (error.message.find(sign) != std::string::npos) {
+      return {Code::kDiskFull, "the host's disk is full"};
+    }
+  }
+  return error;
+}
+
 }  // namespace berth

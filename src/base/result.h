@@ -68,6 +68,9 @@ Result<> Check(long returned, fmt::format_string<Args...> step, Args&&... args) 
   return {};
 }
 
+// Gives kDiskFull in place of any error that says so, whichever program or library it came from.
+Error NoticeFullDisk(Error error);
+
 // Calls a function that returns a Result, through libraries that report by throwing.
 template <class Function>
 auto Caught(Function function) -> decltype(function()) {

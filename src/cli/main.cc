@@ -10,6 +10,8 @@ namespace {
 
 CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
   CLI::App* serve = app.add_subcommand("serve", "Run the server in the foreground, as root");
+  const CLI::Range vcpus(slot::kSmallest.vcpus, slot::kLargest.vcpus);
+  const CLI::Range memory(slot::kSmallest.memory_mib, slot::kLargest.memory_mib);
   serve->option_defaults()->always_capture_default();
   serve->add_option("--data-dir", settings.data_folder, "Where everything is kept");
   serve->add_option("--listen", settings.listen, "The address and port to serve on");
@@ -28,22 +30,44 @@ CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
       ->add_option("--start-seconds", settings.start_seconds, "How long a guest may take to answer")
       ->check(CLI::Range(1, 600));
   serve->add_option("--vcpus", settings.base_size.vcpus, "Processors of a base sandbox")
-      ->check(CLI::Range(1, 32));
+      ->check(vcpus);
   serve->add_option("--memory-mib", settings.base_size.memory_mib, "Memory of a base sandbox")
-      ->check(CLI::Range(128, 256 * 1024));
+      ->check(memory);
   serve->add_option("--disk-mib", settings.base_size.disk_mib, "Writable disk of a base sandbox")
-      ->check(CLI::Range(16, 4096 * 1024));
-  serve->add_option("--pool-size", settings.pool.warm, "Sandboxes to keep started ahead of need")
+      ->check(CLI::Range(slot::kSmallest.disk_mib, slot::kLargest.disk_mib));
+  serve->add_option("--max-vcpus", settings.max_size.vcpus, "Processors that a create may ask for")
+      ->check(vcpus);
+  serve
+      ->add_option("--max-memory-mib", settings.max_size.memory_mib,
+                   "Memory that a create may ask for")
+      ->check(memory);
+  serve
+      ->add_option("--memory-budget-mib", settings.limits.memory_mib,
+                   "Memory that all sandboxes may really hold")
+      ->check(CLI::Range(128, 1 << 30));
+  serve
+      ->add_option("--idle-seconds", settings.idle_seconds,
+                   "Pause a new sandbox after this long without activity; 0 for never")
+      ->check(CLI::NonNegativeNumber);
+  serve
+      ->add_option("--linger-seconds", settings.linger_seconds,
+                   "How long a paused sandbox also stays in memory")
+      ->check(CLI::NonNegativeNumber);
+  serve
+      ->add_option("--history-hours", settings.history_hours,
+                   "How long an ended sandbox's record and history are kept")
+      ->check(CLI::Range(0, 1'000'000));
+  serve->add_option("--pool-size", settings.limits.warm, "Sandboxes to keep started ahead of need")
       ->check(CLI::Range(0, 256));
   serve
-      ->add_option("--spare-slots", settings.pool.spares,
+      ->add_option("--spare-slots", settings.limits.spares,
                    "Slots to keep prepared behind the pool [half of it]")
       ->check(CLI::Range(0, 256));
-  serve->add_option("--max-sandboxes", settings.pool.sandboxes, "Sandboxes that may run at once")
+  serve->add_option("--max-sandboxes", settings.limits.sandboxes, "Sandboxes that may run at once")
       ->check(CLI::Range(1, 3500));
-  serve->add_option("--queue-size", settings.pool.queue, "Creates that may wait; more get 429")
+  serve->add_option("--queue-size", settings.limits.queue, "Creates that may wait; more get 429")
       ->check(CLI::Range(1, 100'000));
-  serve->add_option("--queue-seconds", settings.pool.queue_seconds, "How long a create may wait")
+  serve->add_option("--queue-seconds", settings.limits.queue_seconds, "How long a create may wait")
       ->check(CLI::Range(1, 600));
   return serve;
 }
@@ -55,8 +79,9 @@ Result<int> Main(int argc, char** argv) {
   server::Settings settings;
   const CLI::App* serve = AddServe(app, settings);
 
-  CLI::App* prune = app.add_subcommand(
-      "prune", "With the server stopped, end its sandboxes and remove what they left on the host");
+  CLI::App* prune = app.add_subcommand("prune",
+                                       "With the server stopped, end its sandboxes, paused ones "
+                                       "too, and remove what they left on the host");
   prune->add_option("--data-dir", settings.data_folder, "The server's data folder")
       ->capture_default_str();
   prune->add_flag("--all")->description("Confirms that every sandbox is to end")->required();

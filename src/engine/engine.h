@@ -17,15 +17,19 @@ class Engine {
   virtual slot::EngineKind kind() const = 0;
   // Whether a clone's first process costs several times what later ones do.
   virtual bool first_process_is_slow() const = 0;
+  // Whether a guest can be restored with more memory or other processors than it was saved with.
+  virtual bool resizes() const = 0;
 
   // Starts the guest from its image. It returns before berth-guest answers.
   virtual Task<Result<>> Boot(Machine& machine, slot::Size size) = 0;
-  // Does what it can of a restore without starting the guest. Restore must follow it.
+  // Does ahead what it can of a restore. Another snapshot may be restored all the same.
   virtual Task<Result<>> Stage(Machine& machine, std::string snapshot) = 0;
-  // Starts the guest as a clone of a snapshot of the same image and size.
+  // Starts the guest as a clone of a snapshot of the same kit and image.
   virtual Task<Result<>> Restore(Machine& machine, std::string snapshot) = 0;
-  // Saves the guest's memory and disk. The guest does not run again.
-  virtual Task<Result<>> Snapshot(Machine& machine, std::string snapshot) = 0;
+  // Freezes the guest and writes a new snapshot of it. Even if that fails, it may stay frozen.
+  virtual Task<Result<>> Save(Machine& machine, std::string snapshot, slot::Parts parts) = 0;
+  // Lets the guest run again, with its connections as they were. It need not be frozen.
+  virtual Task<Result<>> Thaw(Machine& machine) = 0;
 };
 
 std::unique_ptr<Engine> MakeGvisor();

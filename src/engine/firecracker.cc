@@ -10,6 +10,7 @@ namespace berth::engine {
 namespace {
 
 namespace jail = slot::jail;
+using slot::Verb;
 
 // Huge pages would make a clone own 2 MiB for each byte that it touches. Free pages are reported
 // in runs of 64 KiB: each run can split a mapping on the host, and their number is limited.
@@ -34,19 +35,20 @@ json::object Drive(std::string_view name, bool read_only) {
           {"rate_limiter", RateLimit(512, 20'000)}};
 }
 
-Task<Result<Socket>> Wrap(Result<UniqueFd> connection) {
+Task<Result<Socket>> DialApi(Machine& machine) {
+  slot::Message reply = CO_TRY(co_await machine.Ask({Verb::kControl}));
   co_return Socket(co_await asio::this_coro::executor, {AF_UNIX, 0},
-                   CO_TRY(std::move(connection)).Release());
+                   reply.descriptors.at(0).Release());
 }
 
 class Api {
  public:
   explicit Api(Machine& machine)
-      : machine_(machine), client_([&machine] { return Wrap(machine.Control()); }) {}
+      : machine_(machine), client_([&machine] { return DialApi(machine); }) {}
 
   Task<Result<>> Call(std::string method, std::string path, json::object body) {
     const auto reply = co_await WithTimeout(
-        2min, "the call",
+        30min, "the call",
         client_.Fetch({std::move(method), path, {{"Content-Type", "application/json"}}},
                       Serialize(std::move(body))));
     if (reply && reply->status < 300) co_return Ok();
@@ -58,6 +60,10 @@ class Api {
     return Call("PUT", std::move(path), std::move(body));
   }
 
+  Task<Result<>> SetState(std::string_view state) {
+    return Call("PATCH", "/vm", json::object{{"state", state}});
+  }
+
  private:
   Machine& machine_;
   http::Client client_;
@@ -67,9 +73,10 @@ class Firecracker : public Engine {
  public:
   slot::EngineKind kind() const override { return slot::EngineKind::kFirecracker; }
   bool first_process_is_slow() const override { return false; }
+  bool resizes() const override { return false; }
 
   Task<Result<>> Boot(Machine& machine, slot::Size size) override {
-    CO_TRY(co_await machine.Ask(slot::Verb::kBoot, {}, size));
+    CO_TRY(co_await machine.Do({.verb = Verb::kBoot, .size = size}));
     const json::object link_limit = RateLimit(1024, 200'000);
     // The guest finds its drives by this order.
     const std::vector<std::pair<std::string, json::object>> steps = {
@@ -98,24 +105,35 @@ class Firecracker : public Engine {
   }
 
   Task<Result<>> Stage(Machine& machine, std::string snapshot) override {
-    return machine.Ask(slot::Verb::kRestore, std::move(snapshot));
+    if (std::exchange(machine.staged, snapshot) == snapshot) co_return Ok();
+    co_return co_await machine.Do({.verb = Verb::kRestore, .artifact = slot::Name(snapshot)});
   }
 
-  Task<Result<>> Restore(Machine& machine, std::string) override {
+  Task<Result<>> Restore(Machine& machine, std::string snapshot) override {
+    CO_TRY(co_await Stage(machine, std::move(snapshot)));
     const json::object memory = {{"backend_type", "File"}, {"backend_path", jail::kMemory}};
-    co_return co_await Api(machine).Put(
-        "/snapshot/load",
-        {{"snapshot_path", jail::kState}, {"mem_backend", memory}, {"resume_vm", true}});
+    co_return co_await Api(machine).Put("/snapshot/load", {{"snapshot_path", jail::kState},
+                                                           {"mem_backend", memory},
+                                                           {"track_dirty_pages", true},
+                                                           {"resume_vm", true}});
   }
 
-  Task<Result<>> Snapshot(Machine& machine, std::string snapshot) override {
+  Task<Result<>> Save(Machine& machine, std::string snapshot, slot::Parts parts) override {
+    CO_TRY(co_await machine.Do({.verb = Verb::kFreeze, .parts = parts}));
     Api api(machine);
-    CO_TRY(co_await api.Call("PATCH", "/vm", json::object{{"state", "Paused"}}));
-    // The changes since boot are all that the guest has used, and the rest stays a hole.
-    CO_TRY(co_await api.Put("/snapshot/create", {{"snapshot_type", "Diff"},
-                                                 {"snapshot_path", jail::kState},
-                                                 {"mem_file_path", jail::kMemory}}));
-    co_return co_await machine.Ask(slot::Verb::kSnapshot, std::move(snapshot));
+    CO_TRY(co_await api.SetState("Paused"));
+    if (parts.memory) {
+      // Only what has changed is written, so what the guest has never used stays a hole.
+      CO_TRY(co_await api.Put("/snapshot/create", {{"snapshot_type", "Diff"},
+                                                   {"snapshot_path", jail::kNewState},
+                                                   {"mem_file_path", jail::kNewMemory}}));
+    }
+    co_return co_await machine.Do(
+        {.verb = Verb::kSave, .artifact = slot::Name(snapshot), .parts = parts});
+  }
+
+  Task<Result<>> Thaw(Machine& machine) override {
+    co_return co_await Api(machine).SetState("Resumed");
   }
 };
 

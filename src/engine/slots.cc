@@ -1,7 +1,7 @@
 #include "engine/slots.h"
 
-#include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 
 #include <boost/asio/ip/tcp.hpp>
 
@@ -19,7 +19,7 @@ Machine::Machine(Slots& slots, uint32_t number, std::vector<UniqueFd> handles)
       handles_(std::move(handles)),
       process_(slots.executor_, handles_.at(slot::kProcess).Release()),
       memory_events_(slots.executor_, handles_.at(slot::kMemoryEvents).Release()) {
-  handles_.resize(slot::kControl + 1);
+  handles_.resize(slot::kHandleCount);
 }
 
 void Machine::Destroy() {
@@ -34,9 +34,7 @@ bool Machine::exited() {
 Task<Result<Socket>> Machine::Dial(uint16_t port) {
   const Executor executor = slots_.executor_;
   UniqueFd fd = std::move(handles_[slot::kFirstSocket]);
-  if (!fd)
-    fd =
-        std::move(CO_TRY(co_await slots_.helper_.Call({Verb::kSocket, number_})).descriptors.at(0));
+  if (!fd) fd = std::move(CO_TRY(co_await Ask({Verb::kSocket})).descriptors.at(0));
   const asio::ip::tcp::endpoint guest(asio::ip::make_address(wire::kGuestAddress), port);
   Socket socket(executor, guest.protocol(), fd.Release());
   // Nothing refuses a handshake once the engine has gone, and TCP would repeat it for minutes.
@@ -62,34 +60,58 @@ Task<> Machine::WaitForMemoryPressure() {
   for (bool signalled = false; !signalled;) {
     signalled = co_await Race(signal(), alarm_raised_ ? Sleep(1s) : Forever());
     if (!is_file) break;
-    const auto placed = co_await slots_.helper_.Call({Verb::kRearm, number_});
+    const auto placed = co_await Ask({Verb::kRearm});
     alarm_raised_ = !placed || !placed->bytes.empty();
   }
   std::ignore = read(fd, discarded.data(), discarded.size());
 }
 
-Task<Result<>> Machine::Ask(Verb verb, std::string name, slot::Size size) {
-  CO_TRY(co_await slots_.helper_.Call({verb, number_, slot::Name(name), size}));
+Task<bool> Machine::RanOutOfMemory() {
+  const auto reply = co_await Ask({Verb::kAdopt});
+  co_return reply && reply->bytes == "oom";
+}
+
+int64_t Machine::ResidentBytes() const {
+  return slot::HeldBytes(handles_[slot::kMemoryUse].get(), handles_[slot::kMemoryStat].get());
+}
+
+int64_t Machine::DiskBytes() const {
+  struct stat status{};
+  fstat(handles_[slot::kDisk].get(), &status);
+  return status.st_blocks * 512;
+}
+
+Task<Result<slot::Message>> Machine::Ask(slot::Request request) {
+  // Its number may by now be another's.
+  if (destroyed_) co_return Fail(Code::kBadGateway, "the engine has exited");
+  request.slot = number_;
+  co_return co_await slots_.helper_.Call(request);
+}
+
+Task<Result<>> Machine::Do(slot::Request request) {
+  CO_TRY(co_await Ask(request));
   co_return Ok();
 }
 
-Result<UniqueFd> Machine::Control() const {
-  return Own(fcntl(handles_[slot::kControl].get(), F_DUPFD_CLOEXEC, 0), "reach the engine's API");
+Task<Result<slot::Shape>> Slots::Install(slot::EngineKind engine) {
+  const auto reply = CO_TRY(co_await helper_.Call({.verb = Verb::kInstall, .engine = engine}));
+  const auto [kit, image] = Cut(reply.bytes, ' ');
+  co_return slot::Shape{std::string(kit), std::string(image)};
 }
 
-Task<Result<>> Slots::Install(slot::EngineKind engine) {
-  CO_TRY(co_await helper_.Call({.verb = Verb::kInstall, .engine = engine}));
-  co_return Ok();
-}
-
-Task<Result<std::unique_ptr<Machine>>> Slots::Prepare(std::string image, slot::Size size) {
+Task<Result<std::unique_ptr<Machine>>> Slots::Prepare(slot::Shape shape, std::string snapshot) {
   if (taken_.size() >= slot::kMaxSlot) co_return Fail(Code::kUnavailable, "every slot is in use");
   // In rotation, so that a uid rests as long as it can between two sandboxes.
   do {
     last_taken_ = last_taken_ % slot::kMaxSlot + 1;
   } while (!taken_.insert(last_taken_).second);
   const uint32_t number = last_taken_;
-  auto made = co_await helper_.Call({Verb::kPrepare, number, slot::Name(image), size});
+  auto made = co_await helper_.Call({.verb = Verb::kPrepare,
+                                     .slot = number,
+                                     .artifact = slot::Name(snapshot),
+                                     .kit = slot::Name(shape.kit),
+                                     .image = slot::Name(shape.image),
+                                     .size = shape.size});
   if (!made) {
     co_await TearDown(number);
     co_return Failure(made.error());
@@ -97,25 +119,27 @@ Task<Result<std::unique_ptr<Machine>>> Slots::Prepare(std::string image, slot::S
   co_return std::make_unique<Machine>(*this, number, std::move(made->descriptors));
 }
 
-Task<Result<std::vector<std::unique_ptr<Machine>>>> Slots::Adopt(std::set<uint32_t> wanted) {
+Task<Result<Adopted>> Slots::Adopt(std::set<uint32_t> wanted) {
   const std::string numbers = CO_TRY(co_await helper_.Call({Verb::kList})).bytes;
-  std::map<uint32_t, std::vector<UniqueFd>> handles;
+  std::map<uint32_t, slot::Message> handles;
   for (const auto text : Split(numbers, ' ')) {
     const uint32_t number = ParseNumber<uint32_t>(text).value_or(0);
     handles.try_emplace(number);
     if (!wanted.contains(number)) continue;
-    handles[number] = CO_TRY(co_await helper_.Call({Verb::kAdopt, number})).descriptors;
+    handles[number] = CO_TRY(co_await helper_.Call({Verb::kAdopt, number}));
   }
-  std::vector<std::unique_ptr<Machine>> machines;
+  Adopted adopted;
   for (auto& [number, found] : handles) {
     taken_.insert(number);
-    if (found.empty()) {
+    if (found.descriptors.empty()) {
+      if (found.bytes == "oom") adopted.out_of_memory.insert(number);
       Destroy(number);
     } else {
-      machines.push_back(std::make_unique<Machine>(*this, number, std::move(found)));
+      adopted.machines.push_back(
+          std::make_unique<Machine>(*this, number, std::move(found.descriptors)));
     }
   }
-  co_return machines;
+  co_return adopted;
 }
 
 Task<bool> Slots::Drain() {

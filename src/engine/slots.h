@@ -33,10 +33,19 @@ class Machine {
   // Returns when use passes the guest's size, or the host reclaims memory from it.
   Task<> WaitForMemoryPressure();
 
-  // For engines: has the helper carry out its part of a step.
-  Task<Result<>> Ask(slot::Verb verb, std::string name = {}, slot::Size size = {});
-  // For engines: the connection to the engine process's own API.
-  Result<UniqueFd> Control() const;
+  // Once the engine has exited: whether the host's kernel killed it for lack of memory.
+  Task<bool> RanOutOfMemory();
+
+  // As the host's kernel counts them, so a guest cannot lie.
+  std::chrono::microseconds CpuTime() const { return slot::CpuTime(handles_[slot::kCpuUse].get()); }
+  int64_t ResidentBytes() const;
+  int64_t DiskBytes() const;
+
+  // For engines: has the helper carry out its part of a step, on this slot.
+  Task<Result<slot::Message>> Ask(slot::Request request);
+  Task<Result<>> Do(slot::Request request);
+  // For engines: the snapshot whose files are in place.
+  std::string staged;
 
  private:
   Slots& slots_;
@@ -48,19 +57,26 @@ class Machine {
   Descriptor memory_events_;
 };
 
+// What an earlier server left.
+struct Adopted {
+  std::vector<std::unique_ptr<Machine>> machines;
+  std::set<uint32_t> out_of_memory;  // Slots whose engine the host's kernel has killed.
+};
+
 class Slots {
  public:
   Slots(const Executor& executor, HelperClient& helper)
       : executor_(executor), helper_(helper), teardowns_(executor) {}
 
-  // Chooses the engine of the slots that are prepared from now on.
-  Task<Result<>> Install(slot::EngineKind engine);
-  // Makes a slot in which the engine waits to boot or restore. It must not be cancelled.
-  Task<Result<std::unique_ptr<Machine>>> Prepare(std::string image, slot::Size size);
+  // Chooses the engine. Gives the shape, less its size, of what this build of Berth starts.
+  Task<Result<slot::Shape>> Install(slot::EngineKind engine);
+  // Makes a slot in which the engine waits to restore, or to boot with the disk of `snapshot` or
+  // else an empty one. It must not be cancelled.
+  Task<Result<std::unique_ptr<Machine>>> Prepare(slot::Shape shape, std::string snapshot = {});
 
   // Takes over the slots that an earlier server left: returns those of `wanted` whose engine still
   // runs, and destroys all others. If it fails, it destroys none. Call it before Prepare.
-  Task<Result<std::vector<std::unique_ptr<Machine>>>> Adopt(std::set<uint32_t> wanted);
+  Task<Result<Adopted>> Adopt(std::set<uint32_t> wanted);
 
   // Waits for the teardown of destroyed machines. False if any has ever failed.
   Task<bool> Drain();

@@ -1,131 +1,227 @@
 #include "fleet/fleet.h"
 
-#include "base/defer.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "fleet/relief.h"
 
 namespace berth::fleet {
 namespace {
 
+using launch::Admission;
+using launch::Guest;
 using records::SandboxRecord;
-using sandbox::Guest;
+using records::State;
 using sandbox::Sandbox;
+using sandbox::Snapshot;
 
-// How long an ended sandbox's record, and with it its Idempotency-Key, is kept.
-constexpr auto kRecordRetention = 24h;
+constexpr std::string_view kBootSetting = "boot";
+constexpr size_t kPausesAtOnce = 4;
+
+SandboxRecord WithNewIdentity(SandboxRecord record) {
+  record.id = RandomId(24);
+  record.access_token = RandomId(48);
+  return record;
+}
 
 }  // namespace
 
-Fleet::Fleet(const Executor& executor, records::Records& records, engine::Slots& slots,
-             Launcher& launcher, PoolLimits limits)
-    : executor_(executor),
-      records_(records),
-      slots_(slots),
-      launcher_(launcher),
-      pool_(executor, launcher, limits),
-      tasks_(executor) {}
+Task<Result<>> Fleet::Adopt(std::string boot) {
+  const std::string last_boot = CO_TRY(host_.records.Setting(kBootSetting));
+  // If an end went unrecorded, a slot appears twice, and belongs to the later sandbox.
+  std::map<uint32_t, std::shared_ptr<Sandbox>> by_slot;
+  std::set<std::shared_ptr<Sandbox>> lost;
+  for (SandboxRecord& record : CO_TRY(host_.records.LiveSandboxes())) {
+    const auto sandbox = Add(std::move(record));
+    if (sandbox->state() == State::kParked) sandbox->Attach(nullptr, host_.admission.TakeSeat());
+    if (sandbox->state() != State::kRunning) continue;
+    by_slot[sandbox->record().slot] = sandbox;
+    lost.insert(sandbox);
+  }
+  const size_t running = lost.size();
+  std::set<uint32_t> wanted;
+  for (const auto& entry : by_slot) wanted.insert(entry.first);
+  engine::Adopted adopted = CO_TRY(co_await slots_.Adopt(wanted));
+  for (auto& machine : adopted.machines) {
+    const auto sandbox = by_slot.at(machine->slot());
+    sandbox->Attach(std::make_shared<Guest>(std::move(machine), sandbox->record().shape),
+                    host_.admission.TakeSeat());
+    lost.erase(sandbox);
+  }
+  const bool restarted = !last_boot.empty() && last_boot != boot;
+  for (const auto& sandbox : lost) {
+    const bool starved = adopted.out_of_memory.contains(sandbox->record().slot);
+    sandbox->End(restarted ? sandbox::kHostRestart
+                 : starved ? sandbox::kOutOfMemory
+                           : sandbox::kEngineFault);
+  }
+  if (running > 0)
+    LogInfo("adopted {} sandboxes; {} had ended", running - lost.size(), lost.size());
+  CO_TRY(host_.records.SetSetting(kBootSetting, boot));
+  co_return co_await host_.records.Sync();
+}
 
 Task<Result<>> Fleet::Start() {
-  tasks_.Spawn(ForgetOldRecords());
-  co_return co_await pool_.Start();
+  for (const auto& [id, sandbox] : Sandboxes(sandboxes_)) {
+    co_await sandbox->Thaw();  // The last server may have died while it saved this one.
+    host_.tasks.Spawn(Supervise(sandbox));
+  }
+  upkeep_.Spawn(MeterAll());
+  upkeep_.Spawn(Scrub());
+  upkeep_.Spawn(Collect());
+  upkeep_.Spawn(RelieveMemory(host_, slots_, sandboxes_));
+  co_return co_await host_.pool.Start();
+}
+
+Task<> Fleet::Retire(bool pause) {
+  upkeep_.Cancel();
+  Turns pauses(host_.executor, kPausesAtOnce);
+  const auto retire = [&](std::shared_ptr<Sandbox> sandbox) -> Task<> {
+    const auto turn = co_await pauses.Take();
+    co_await sandbox->Retire(pause);
+  };
+  // More may start meanwhile.
+  std::set<std::string> retired;
+  for (size_t before = -1; before != retired.size();) {
+    before = retired.size();
+    TaskSet retiring(host_.executor);
+    for (const auto& [id, sandbox] : sandboxes_) {
+      if (retired.insert(id).second) retiring.Spawn(retire(sandbox));
+    }
+    co_await retiring.Join();
+  }
 }
 
 Task<> Fleet::Stop() {
-  co_await pool_.Stop();
+  upkeep_.Cancel();
+  SaveUsage();
+  host_.history.Flush();
+  co_await host_.pool.Stop();
+  host_.launcher.Stop();
   co_await slots_.Drain();
+  co_await host_.store.Drain();
+  std::ignore = host_.records.Scrub();
 }
 
-Task<Result<>> Fleet::Adopt() {
-  std::map<uint32_t, SandboxRecord> by_slot;
-  std::vector<SandboxRecord> lost;
-  for (auto& record : CO_TRY(records_.RunningSandboxes())) {
-    // If an end went unrecorded, a slot appears twice, and belongs to the later sandbox.
-    if (by_slot.contains(record.slot)) lost.push_back(by_slot[record.slot]);
-    by_slot[record.slot] = std::move(record);
+Task<Result<SandboxRecord>> Fleet::Create(CreateRequest request,
+                                          std::function<Task<>()> abandoned) {
+  const auto yield = host_.pool.Yield();
+  SandboxRecord record = WithNewIdentity(std::move(request.record));
+  const auto left = [] { return Fail(Code::kCanceled, "the client left"); };
+  if (!request.snapshot && record.shape.size == base().size) {
+    std::optional<Result<SandboxRecord>> created;
+    co_await Race(StoreIn(created, FromPool(std::move(record))), abandoned());
+    co_return created.value_or(left());
   }
-  std::set<uint32_t> wanted;
-  for (const auto& entry : by_slot) wanted.insert(entry.first);
-  for (auto& machine : CO_TRY(co_await slots_.Adopt(wanted))) {
-    SandboxRecord record = std::move(by_slot.extract(machine->slot()).mapped());
-    pool_.CountAsTaken();
-    Add(std::move(record), std::make_unique<Guest>(std::move(machine)));
+
+  Snapshot snapshot;
+  if (request.snapshot) {
+    snapshot = host_.catalog.Open(*request.snapshot);
+    record.envs.insert(request.snapshot->envs.begin(), request.snapshot->envs.end());
+    CO_TRY(host_.CheckResize(snapshot, record.shape.size));
+    CO_TRY(co_await host_.store.Verify(snapshot));
   }
-  for (const auto& entry : by_slot) lost.push_back(entry.second);
-  for (const auto& record : lost) CO_TRY(records_.EndSandbox(record.id, sandbox::kLost, Now()));
-  if (!wanted.empty())
-    LogInfo("adopted {} sandboxes; {} had ended", sandboxes_.size(), lost.size());
-  co_return Ok();
+  std::optional<Result<Admission::Ticket>> admitted;
+  co_await Race(StoreIn(admitted, Admit(snapshot.saved.resident_bytes)), abandoned());
+  Admission::Ticket ticket = CO_TRY(admitted.value_or(left()));
+  if (!request.snapshot) snapshot = CO_TRY(co_await host_.launcher.AtSize(record.shape.size));
+  record = CO_TRY(co_await FromSnapshot(snapshot, std::move(record), std::move(ticket), {}));
+  // A launch cannot be cancelled, so look afterwards.
+  if (!co_await Race(abandoned(), Yield())) co_return record;
+  if (const auto sandbox = Find(record.id)) sandbox->End(sandbox::kKilled, "its client left");
+  co_return left();
 }
 
-Task<Result<SandboxRecord>> Fleet::Create(CreateRequest request) {
-  const auto yield = pool_.YieldToCreate();
-  while (true) {
-    std::unique_ptr<Guest> guest = CO_TRY(co_await pool_.Take());
-    Defer give_back([&] { pool_.Returned(); });
-    if (guest->machine().exited()) continue;  // It died while it waited in the pool.
-    SandboxRecord record = CO_TRY(co_await Bind(std::move(guest), request));
-    give_back.Disarm();
-    co_return record;
+Task<Result<std::vector<Result<SandboxRecord>>>> Fleet::Fork(std::shared_ptr<Sandbox> parent,
+                                                             size_t count,
+                                                             std::chrono::seconds timeout) {
+  const auto yield = host_.pool.Yield();
+  const Snapshot snapshot = CO_TRY(co_await parent->Copy());
+  const SandboxRecord& source = parent->record();
+  SandboxRecord heir{.template_id = source.template_id,
+                     .shape = snapshot.shape,
+                     .metadata = source.metadata,
+                     .envs = source.envs,
+                     .policy = source.policy};
+  heir.policy.timeout = timeout;
+  heir.policy.snapshot_interval = 0s;
+  // Shared, since a stopping server cancels this task before those.
+  const auto forks = std::make_shared<std::vector<Result<SandboxRecord>>>();
+  const auto fork = [](Fleet* fleet, Snapshot from, SandboxRecord record,
+                       std::shared_ptr<Sandbox> of,
+                       std::shared_ptr<std::vector<Result<SandboxRecord>>> results) -> Task<> {
+    auto ticket = co_await fleet->Admit(from.saved.resident_bytes);
+    Result<SandboxRecord> made =
+        ticket ? co_await fleet->FromSnapshot(from, record, *ticket, {{"parent", of->record().id}})
+               : Failure(ticket.error());
+    if (made) of->journal().Add("forked", {{"child", made->id}});
+    results->push_back(std::move(made));
+  };
+  TaskSet launches(host_.executor);
+  for (size_t i = 0; i < count; ++i) {
+    launches.Spawn(fork(this, snapshot, WithNewIdentity(heir), parent, forks));
   }
+  co_await launches.Join();
+  co_return *forks;
 }
 
-Task<Result<SandboxRecord>> Fleet::Bind(std::unique_ptr<Guest> guest,
-                                        const CreateRequest& request) {
-  const std::string id = RandomId(24);
-  StringMap envs = request.envs;
-  envs.insert({{"E2B_SANDBOX", "true"}, {"E2B_SANDBOX_ID", id}, {"E2B_TEMPLATE_ID", base().id}});
-  CO_TRY(co_await guest->Init(base(), std::move(envs)));
-  const Time now = Now();
-  SandboxRecord record{.id = id,
-                       .template_id = base().id,
-                       .access_token = RandomId(48),
-                       .slot = guest->machine().slot(),
-                       .vcpus = base().size.vcpus,
-                       .memory_mib = base().size.memory_mib,
-                       .disk_mib = base().size.disk_mib,
-                       .started_at = now,
-                       .end_at = now + request.timeout,
-                       .metadata = request.metadata,
-                       .idempotency_key = request.idempotency_key,
-                       .request_hash = request.request_hash};
-  CO_TRY(records_.AddSandbox(record));
-  Add(record, std::move(guest));
-  co_return record;
+Task<Result<Admission::Ticket>> Fleet::Admit(int64_t resident_bytes) {
+  return host_.admission.Admit({.bytes = std::max(resident_bytes, launch::kNewGuestBytes)});
+}
+
+Task<Result<SandboxRecord>> Fleet::FromPool(SandboxRecord record) {
+  const Admission::Ticket ticket = CO_TRY(co_await Admit(0));
+  const auto guest = CO_TRY(co_await host_.pool.Take(ticket.deadline));
+  CO_TRY(co_await host_.Bind(*guest, record));
+  co_return Register(std::move(record), guest, ticket.seat, {});
+}
+
+Task<Result<SandboxRecord>> Fleet::FromSnapshot(Snapshot snapshot, SandboxRecord record,
+                                                Admission::Ticket ticket, json::object origin) {
+  const auto guest = CO_TRY(co_await host_.Launch(snapshot, record));
+  co_return Register(std::move(record), guest, ticket.seat, std::move(origin));
+}
+
+Result<SandboxRecord> Fleet::Register(SandboxRecord record, std::shared_ptr<Guest> guest,
+                                      launch::Seat seat, json::object origin) {
+  record.slot = guest->machine().slot();
+  record.shape = guest->shape();
+  record.usage.slot_cpu = guest->machine().CpuTime();
+  record.started_at = Now();
+  record.end_at = record.started_at + record.policy.timeout;
+  TRY(host_.records.PutSandbox(record));
+  const auto sandbox = Add(record);
+  sandbox->Attach(std::move(guest), std::move(seat));
+  origin["template"] = record.template_id;
+  sandbox->journal().Add("created", std::move(origin));
+  host_.tasks.Spawn(Supervise(sandbox));
+  return record;
+}
+
+std::shared_ptr<Sandbox> Fleet::Add(SandboxRecord record) {
+  auto sandbox = std::make_shared<Sandbox>(host_, std::move(record));
+  sandboxes_.emplace(sandbox->record().id, sandbox);
+  return sandbox;
+}
+
+Task<> Fleet::Supervise(std::shared_ptr<Sandbox> sandbox) {
+  const bool had_variables = !sandbox->record().envs.empty();
+  co_await sandbox->Supervise();
+  sandboxes_.erase(sandbox->record().id);
+  needs_scrub_ |= had_variables;
 }
 
 std::shared_ptr<Sandbox> Fleet::Find(std::string_view id) const {
   const auto found = sandboxes_.find(id);
-  return found != sandboxes_.end() && found->second->running() ? found->second : nullptr;
+  if (found == sandboxes_.end() || found->second->state() == State::kEnded) return nullptr;
+  return found->second;
 }
 
-std::vector<const SandboxRecord*> Fleet::Running() const {
+std::vector<const SandboxRecord*> Fleet::Live() const {
   std::vector<const SandboxRecord*> records;
   for (const auto& [id, sandbox] : sandboxes_) {
-    if (sandbox->running()) records.push_back(&sandbox->record());
+    if (sandbox->state() != State::kEnded) records.push_back(&sandbox->record());
   }
   return records;
-}
-
-void Fleet::Add(SandboxRecord record, std::unique_ptr<Guest> guest) {
-  auto sandbox =
-      std::make_shared<Sandbox>(executor_, records_, std::move(record), std::move(guest));
-  sandboxes_.emplace(sandbox->record().id, sandbox);
-  tasks_.Spawn(Supervise(std::move(sandbox)));
-}
-
-Task<> Fleet::Supervise(std::shared_ptr<Sandbox> sandbox) {
-  co_await sandbox->Supervise();
-  sandboxes_.erase(sandbox->record().id);
-  pool_.Returned();
-}
-
-Task<> Fleet::ForgetOldRecords() {
-  while (true) {
-    if (const auto done = records_.ForgetEndedBefore(Now() - kRecordRetention); !done) {
-      LogError("{}", done.error().message);
-    }
-    co_await Sleep(10min);
-  }
 }
 
 }  // namespace berth::fleet

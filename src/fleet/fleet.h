@@ -5,54 +5,79 @@
 #include <memory>
 #include <vector>
 
-#include "fleet/pool.h"
 #include "sandbox/sandbox.h"
 
 namespace berth::fleet {
 
+using Sandboxes = std::map<std::string, std::shared_ptr<sandbox::Sandbox>, std::less<>>;
+
+struct Settings {
+  std::chrono::seconds idle_timeout{};  // Of new sandboxes; zero for none.
+  std::chrono::hours history{7 * 24};   // How long an ended sandbox's record is kept.
+};
+
 struct CreateRequest {
-  std::chrono::seconds timeout{};
-  StringMap metadata;
-  StringMap envs;
-  std::string idempotency_key;
-  std::string request_hash;
+  // Its size, variables, metadata, policy and idempotency key.
+  records::SandboxRecord record;
+  std::optional<records::SnapshotRecord> snapshot;  // Or else the template.
 };
 
 class Fleet {
  public:
-  Fleet(const Executor& executor, records::Records& records, engine::Slots& slots,
-        Launcher& launcher, PoolLimits limits);
+  Fleet(sandbox::Host& host, engine::Slots& slots, Settings settings)
+      : host_(host), slots_(slots), settings_(settings) {}
 
-  // Takes over the sandboxes that an earlier server left running. It comes before any launch.
-  Task<Result<>> Adopt();
-  // Warms the pool, once the launcher has an engine.
+  // Takes over what an earlier server left. It comes before any launch. `boot` tells this run of
+  // the host from others.
+  Task<Result<>> Adopt(std::string boot);
+  // Warms the pool and sets the sandboxes going, once the launcher has an engine.
   Task<Result<>> Start();
-  // Destroys what is unused. Running sandboxes stay, for the next server to adopt.
+  // Waits for calls under way and holds back later ones. Running sandboxes stay, unless `pause`.
+  Task<> Retire(bool pause);
+  // Destroys what is unused.
   Task<> Stop();
 
-  const sandbox::Template& base() const { return launcher_.source(); }
+  const launch::Template& base() const { return host_.launcher.source(); }
+  const Settings& settings() const { return settings_; }
+  sandbox::Host& host() { return host_; }
+  const Sandboxes& sandboxes() const { return sandboxes_; }
 
-  // If it fails or is cancelled, it leaves nothing behind.
-  Task<Result<records::SandboxRecord>> Create(CreateRequest request);
-  // Null unless it is running.
+  // If it fails, or `abandoned` returns first, it leaves nothing behind.
+  Task<Result<records::SandboxRecord>> Create(CreateRequest request,
+                                              std::function<Task<>()> abandoned);
+  // Each of the forks may fail by itself.
+  Task<Result<std::vector<Result<records::SandboxRecord>>>> Fork(
+      std::shared_ptr<sandbox::Sandbox> parent, size_t count, std::chrono::seconds timeout);
+  // Null if it has ended.
   std::shared_ptr<sandbox::Sandbox> Find(std::string_view id) const;
-  // Valid until the next `co_await`.
-  std::vector<const records::SandboxRecord*> Running() const;
+  // Those that have not ended. Valid until the next `co_await`.
+  std::vector<const records::SandboxRecord*> Live() const;
 
  private:
-  Task<Result<records::SandboxRecord>> Bind(std::unique_ptr<sandbox::Guest> guest,
-                                            const CreateRequest& request);
-  void Add(records::SandboxRecord record, std::unique_ptr<sandbox::Guest> guest);
+  Task<Result<records::SandboxRecord>> FromPool(records::SandboxRecord record);
+  Task<Result<records::SandboxRecord>> FromSnapshot(sandbox::Snapshot snapshot,
+                                                    records::SandboxRecord record,
+                                                    launch::Admission::Ticket ticket,
+                                                    json::object origin);
+  Task<Result<launch::Admission::Ticket>> Admit(int64_t resident_bytes);
+  Result<records::SandboxRecord> Register(records::SandboxRecord record,
+                                          std::shared_ptr<launch::Guest> guest, launch::Seat seat,
+                                          json::object origin);
+  std::shared_ptr<sandbox::Sandbox> Add(records::SandboxRecord record);
   Task<> Supervise(std::shared_ptr<sandbox::Sandbox> sandbox);
-  Task<> ForgetOldRecords();
 
-  Executor executor_;
-  records::Records& records_;
+  // In upkeep.cc.
+  Task<> MeterAll();
+  void SaveUsage();
+  Task<> Scrub();
+  Task<> Collect();
+
+  sandbox::Host& host_;
   engine::Slots& slots_;
-  Launcher& launcher_;
-  Pool pool_;
-  std::map<std::string, std::shared_ptr<sandbox::Sandbox>, std::less<>> sandboxes_;
-  TaskSet tasks_;
+  Settings settings_;
+  Sandboxes sandboxes_;
+  bool needs_scrub_ = false;
+  TaskSet upkeep_{host_.executor};
 };
 
 }  // namespace berth::fleet

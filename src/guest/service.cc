@@ -1,5 +1,9 @@
 #include "guest/service.h"
 
+#include <sys/statvfs.h>
+
+#include "base/defer.h"
+#include "base/meminfo.h"
 #include "guest/errors.h"
 #include "guest/files/download.h"
 #include "guest/files/methods.h"
@@ -11,6 +15,16 @@ namespace berth::guest {
 namespace {
 
 Task<Result<>> NoContent(http::Exchange& exchange) { return exchange.Reply({204}); }
+
+Task<Result<>> Report(ProcessTable& processes, http::Exchange& exchange) {
+  const MemoryInfo memory = CO_TRY(MemoryInfo::Read());
+  struct statvfs disk{};
+  CO_TRY(Check(statvfs("/", &disk), "measure the disk"));
+  const wire::Report report{memory.unreclaimable_bytes, memory.cached_bytes,
+                            static_cast<int64_t>((disk.f_blocks - disk.f_bfree) * disk.f_frsize),
+                            processes.TakeUnheardEnds()};
+  co_return co_await exchange.Reply({.body = report.Serialize()});
+}
 
 }  // namespace
 
@@ -25,6 +39,9 @@ Service::Service(const Executor& executor, ProcessTable& processes, const Option
           {"POST /files", std::bind_front(Upload, std::ref(sandbox_))},
           {fmt::format("POST {}", wire::kInitPath), std::bind_front(&Service::Initialize, this)},
           {fmt::format("POST {}", wire::kMemoryPath), std::bind_front(&Service::GuardMemory, this)},
+          {fmt::format("POST {}", wire::kReportPath), std::bind_front(Report, std::ref(processes))},
+          {fmt::format("POST {}", wire::kSyncPath), std::bind_front(&Service::Sync, this)},
+          {fmt::format("POST {}", wire::kTrimPath), std::bind_front(&Service::Trim, this)},
       } {
   if (init_) memory_guard_.emplace(executor, processes, *init_);
   routes_.merge(ProcessRoutes(sandbox_, processes, init_));
@@ -37,6 +54,8 @@ Task<Result<>> Service::Handle(http::Exchange& exchange) {
   const std::string& path = exchange.target.path;
   const auto route = routes_.find(fmt::format("{} {}", method == "HEAD" ? "GET" : method, path));
   if (route != routes_.end()) {
+    busy_.insert(&exchange.connection);
+    const Defer done([&] { busy_.erase(&exchange.connection); });
     Result<> handled = co_await route->second(exchange);
     co_return handled ? Ok() : Failure(Classify(std::move(handled.error())));
   }
@@ -50,12 +69,26 @@ Task<Result<>> Service::Initialize(http::Exchange& exchange) {
   const std::string body = CO_TRY(co_await exchange.connection.ReadAll(wire::kMaxMessageBytes));
   wire::Init settings = CO_TRY(wire::Init::Parse(body));
   if (init_) Refresh(settings);
+  // Nobody would ever read them, and they would hold back their commands' output.
+  for (http::Connection* connection : busy_) {
+    if (connection != &exchange.connection) connection->Close();
+  }
   sandbox_.Configure(std::move(settings));
   co_return co_await NoContent(exchange);
 }
 
 Task<Result<>> Service::GuardMemory(http::Exchange& exchange) {
   if (memory_guard_) memory_guard_->Alert();
+  return NoContent(exchange);
+}
+
+Task<Result<>> Service::Sync(http::Exchange& exchange) {
+  if (init_) sync();
+  return NoContent(exchange);
+}
+
+Task<Result<>> Service::Trim(http::Exchange& exchange) {
+  if (init_) init_->DropCaches();
   return NoContent(exchange);
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "guest/files/watch_methods.h"
 #include "guest/init/memory_guard.h"
@@ -27,6 +28,8 @@ class Service {
  private:
   Task<Result<>> Initialize(http::Exchange& exchange);
   Task<Result<>> GuardMemory(http::Exchange& exchange);
+  Task<Result<>> Sync(http::Exchange& exchange);
+  Task<Result<>> Trim(http::Exchange& exchange);
   Task<Result<>> ListVariables(http::Exchange& exchange);
 
   Kernel* const init_;
@@ -34,6 +37,7 @@ class Service {
   WatchMethods watch_methods_;
   std::optional<MemoryGuard> memory_guard_;
   Routes routes_;
+  std::set<http::Connection*> busy_;
 };
 
 }  // namespace berth::guest

@@ -13,12 +13,17 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "slot/protocol.h"
 
 namespace berth::helper {
 namespace {
 
 constexpr const char* kRoot = "/sys/fs/cgroup";
-constexpr std::array kControllers = {"memory", "cpu", "pids"};
+
+std::vector<const char*> Controllers(bool v2) {
+  if (v2) return {"memory", "cpu", "pids"};
+  return {"memory", "cpu", "cpuacct", "pids"};
+}
 
 std::vector<std::string> Subfolders(const fs::path& folder) {
   std::vector<std::string> names;
@@ -35,7 +40,7 @@ Result<Cgroup> Cgroup::Top(std::string_view name) {
   struct statfs status{};
   const bool v2 = statfs(kRoot, &status) == 0 && status.f_type == CGROUP2_SUPER_MAGIC;
   const Cgroup root("", v2);
-  for (const char* controller : kControllers) {
+  for (const char* controller : Controllers(v2)) {
     const bool usable =
         v2 ? root.Set("cgroup.subtree_control", fmt::format("+{}", controller)).has_value()
            : access((root.Folder(controller) / "tasks").c_str(), W_OK) == 0;
@@ -60,7 +65,7 @@ Result<> Cgroup::Set(std::string_view file, std::string_view value) const {
 }
 
 Result<> Cgroup::Create() const {
-  for (const char* controller : kControllers) {
+  for (const char* controller : Controllers(v2_)) {
     const fs::path folder = Folder(controller);
     if (v2_) {
       TRY(WriteFile(folder.parent_path() / "cgroup.subtree_control",
@@ -89,12 +94,29 @@ Result<> Cgroup::LimitCpu(uint32_t cores) const {
 
 Result<> Cgroup::LimitTasks(uint32_t count) const { return Set("pids.max", std::to_string(count)); }
 
+Result<UniqueFd> Cgroup::OpenMemoryUse() const {
+  return Open(Folder("memory") / (v2_ ? "memory.current" : "memory.usage_in_bytes"), O_RDONLY);
+}
+
+Result<UniqueFd> Cgroup::OpenMemoryStat() const {
+  return Open(Folder("memory") / "memory.stat", O_RDONLY);
+}
+
+Result<UniqueFd> Cgroup::OpenCpuUse() const {
+  return Open(Folder("cpuacct") / (v2_ ? "cpu.stat" : "cpuacct.usage"), O_RDONLY);
+}
+
+Result<int64_t> Cgroup::HeldBytes() const {
+  return slot::HeldBytes(TRY(OpenMemoryUse()).get(), TRY(OpenMemoryStat()).get());
+}
+
+bool Cgroup::RanOutOfMemory() const {
+  const auto events = ReadFile(Folder("memory") / (v2_ ? "memory.events" : "memory.oom_control"));
+  return Counter(events.value_or(""), "oom_kill") > 0;
+}
+
 Result<bool> Cgroup::PlaceMemoryAlarm(uint64_t bytes) const {
-  const std::string counters = TRY(ReadFile(Folder("memory") / "memory.stat"));
-  const uint64_t used =
-      ParseNumber<uint64_t>(Trim(TRY(ReadFile(Folder("memory") / "memory.current")))).value_or(0);
-  const uint64_t held = used - std::min<uint64_t>(used, Counter(counters, "active_file") +
-                                                            Counter(counters, "inactive_file"));
+  const uint64_t held = TRY(HeldBytes());
   TRY(Set("memory.high", std::to_string(std::max(bytes, held) + 64 * kMiB)));
   return held > bytes;
 }
@@ -122,7 +144,7 @@ Result<UniqueFd> Cgroup::WatchMemory(uint64_t bytes) const {
 }
 
 Result<> Cgroup::Join() const {
-  for (const char* controller : kControllers) {
+  for (const char* controller : Controllers(v2_)) {
     TRY(WriteFile(Folder(controller) / "cgroup.procs", "0"));
     if (v2_) break;
   }
@@ -141,6 +163,10 @@ std::vector<pid_t> Cgroup::Processes() const {
 
 std::vector<std::string> Cgroup::Children() const { return Subfolders(Folder("memory")); }
 
+void Cgroup::Kill() const {
+  for (const pid_t pid : Processes()) kill(pid, SIGKILL);
+}
+
 Result<> Cgroup::Destroy() const {
   const auto deadline = std::chrono::steady_clock::now() + 60s;
   // On v1, engines also make the group in hierarchies that Berth has no use for.
@@ -150,7 +176,7 @@ Result<> Cgroup::Destroy() const {
       if (errno != EBUSY || std::chrono::steady_clock::now() > deadline) {
         return FailErrno("remove {}", folder.native());
       }
-      for (const pid_t pid : Processes()) kill(pid, SIGKILL);
+      Kill();
       std::this_thread::sleep_for(5ms);
     }
   }

@@ -32,10 +32,19 @@ class Cgroup {
   // cannot be reclaimed. True while that is more than `bytes`, and the alarm must be placed again.
   Result<bool> PlaceMemoryAlarm(uint64_t bytes) const;
 
+  // The files that slot::HeldBytes and slot::CpuTime read.
+  Result<UniqueFd> OpenMemoryUse() const;
+  Result<UniqueFd> OpenMemoryStat() const;
+  Result<UniqueFd> OpenCpuUse() const;
+  Result<int64_t> HeldBytes() const;
+  // Whether the kernel has killed a process of it for lack of memory.
+  bool RanOutOfMemory() const;
+
   // Moves the calling process in.
   Result<> Join() const;
   std::vector<pid_t> Processes() const;
   std::vector<std::string> Children() const;
+  void Kill() const;
   // Kills every process in it, and removes it.
   Result<> Destroy() const;
 

@@ -1,14 +1,14 @@
 // Launching Firecracker under its jailer. The server does the rest, over Firecracker's API.
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include <thread>
 
 #include "base/text.h"
 #include "base/time.h"
+#include "helper/artifacts.h"
+#include "helper/manifest.h"
 #include "helper/network.h"
 #include "helper/recipe.h"
 #include "helper/sparse.h"
@@ -40,23 +40,20 @@ Result<> AssembleInitramfs(const fs::path& modules, const fs::path& init, const 
   };
   add("berth-guest", TRY(ReadFile(init)));
   add("TRAILER!!!", "");
-  fs::remove(output);  // Running guests' jails link to the old one.
   return WriteFile(output, archive, 0644);
 }
 
-Result<UniqueFd> ConnectToApi(const Slot& slot, int log) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  (Jail(slot) / kApiSocket).native().copy(address.sun_path, sizeof address.sun_path - 1);
-  UniqueFd api = TRY(Own(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "create a socket"));
+Result<> WaitForApi(const Slot& slot, int log) {
   const auto deadline = std::chrono::steady_clock::now() + 15s;
-  while (connect(api.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) < 0) {
+  while (!Connect(Jail(slot) / kApiSocket)) {
     const bool only_this_worker = slot.cgroup.Processes().size() < 2;
     if (only_this_worker || std::chrono::steady_clock::now() > deadline) {
       return Fail(Code::kInternal, "Firecracker did not open its API: {}", slot::ReadLog(log));
     }
     std::this_thread::sleep_for(1ms);
   }
-  return api;
+  fs::create_hard_link(Jail(slot) / kApiSocket, ControlSocket(slot));
+  return {};
 }
 
 Result<int> SeccompFilters(std::string_view process) {
@@ -78,23 +75,56 @@ Result<> RequireSeccomp(const Slot& slot) {
               "this Firecracker has no seccomp filter; use its makers' static release");
 }
 
-Result<> GiveTo(const fs::path& file, uid_t owner, mode_t mode) {
-  TRY(Check(chown(file.c_str(), owner, owner), "chown {}", file.native()));
-  return Check(chmod(file.c_str(), mode), "chmod {}", file.native());
+Result<> CopyInto(const fs::path& source, const fs::path& destination) {
+  return CopyData(TRY(Open(source, O_RDONLY)).get(), TRY(Open(destination, O_WRONLY)).get());
 }
 
-// Firecracker owns its jail and may be compromised. So the helper touches the jail only before the
-// guest has started, or after Firecracker is dead.
+// Any jail may read the copy, and none may change it.
+Result<> CopyOut(const fs::path& source, const fs::path& destination) {
+  TRY(Open(destination, O_WRONLY | O_CREAT | O_EXCL, 0444));
+  return CopyInto(source, destination);
+}
+
+// Firecracker owns its jail and may be compromised. So the helper opens nothing there: each file
+// that it needs has a second name in the slot's folder.
 class FirecrackerRecipe : public Recipe {
  public:
   explicit FirecrackerRecipe(bool require_seccomp) : require_seccomp_(require_seccomp) {}
 
-  Result<Launched> Prepare(const Slot& slot, const fs::path& image, slot::Size size) override {
+  Result<std::string> Install(const Programs& programs) override {
+    const fs::path firecracker = programs.firecracker.empty()
+                                     ? programs.folder / "firecracker/firecracker"
+                                     : programs.firecracker;
+    // A release names them firecracker-v1.16.1-x86_64 and jailer-v1.16.1-x86_64.
+    const std::string name = firecracker.filename();
+    const std::string suffix = name.starts_with("firecracker") ? name.substr(11) : "";
+    const fs::path kernel = programs.folder / "kernel";
+    return StoreKit({{"firecracker", firecracker},
+                     {"jailer", firecracker.parent_path() / ("jailer" + suffix)},
+                     {jail::kKernel, kernel / "vmlinux"},
+                     {jail::kModules, kernel / "modules.erofs"},
+                     {"modules.cpio", kernel / "modules.cpio"},
+                     {"berth-guest", programs.folder / "berth-guest"}},
+                    [](const fs::path& kit) {
+                      return AssembleInitramfs(kit / "modules.cpio", kit / "berth-guest",
+                                               kit / jail::kInitramfs);
+                    });
+  }
+
+  Result<Launched> Prepare(const Slot& slot, slot::Size size, const fs::path& snapshot) override {
     TRY(AddTapLink(slot.uid));
     const fs::path root = Jail(slot);
     fs::create_directories(root);
-    fs::create_hard_link(image, root / jail::kImage);
-    fs::create_hard_link(kAssetFolder / "kernel/modules.erofs", root / jail::kModules);
+    fs::create_hard_link(slot.image() / kImageFile, root / jail::kImage);
+    for (const char* name : {jail::kKernel, jail::kInitramfs, jail::kModules}) {
+      fs::create_hard_link(slot.kit() / name, root / name);
+    }
+    for (const char* name : {jail::kDisk, jail::kNewMemory, jail::kNewState}) {
+      const UniqueFd file = TRY(Open(slot.folder / name, O_WRONLY | O_CREAT | O_EXCL));
+      TRY(Check(fchown(file.get(), slot.uid, slot.uid), "chown {}", name));
+      fs::create_hard_link(slot.folder / name, root / name);
+    }
+    if (!snapshot.empty()) TRY(CopyInto(snapshot / jail::kDisk, slot.disk()));
 
     TRY(slot.cgroup.LimitCpu(size.vcpus + 1));  // One more for emulating devices.
     TRY(slot.cgroup.LimitMemory((size.memory_mib + kVmmOverheadMib) * kMiB));
@@ -103,78 +133,67 @@ class FirecrackerRecipe : public Recipe {
     // Firecracker inherits this. Huge pages would cost each one 4 MiB for its threads' stacks.
     TRY(Check(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turn huge pages off"));
     const std::string uid = std::to_string(slot.uid);
-    UniqueFd log = TRY(
-        RunLogged({kAssetFolder / "jailer", "--id", "vm", "--uid", uid, "--gid", uid, "--exec-file",
-                   kAssetFolder / "firecracker", "--chroot-base-dir", slot.folder, "--new-pid-ns",
-                   "--", "--api-sock", kApiSocket, "--level", "Error"}));
+    UniqueFd log =
+        TRY(RunLogged({slot.kit() / "jailer", "--id", "vm", "--uid", uid, "--gid", uid,
+                       "--exec-file", slot.kit() / "firecracker", "--chroot-base-dir", slot.folder,
+                       "--new-pid-ns", "--", "--api-sock", kApiSocket, "--level", "Error"}));
     const auto pid = ParseNumber<pid_t>(Trim(TRY(ReadFile(root / "firecracker.pid"))));
-    UniqueFd api = TRY(ConnectToApi(slot, log.get()));
-    return Launched{pid.value_or(0), std::move(log), std::move(api)};
+    TRY(WaitForApi(slot, log.get()));
+    return Launched{pid.value_or(0), std::move(log)};
   }
 
   Result<> Boot(const Slot& slot, slot::Size size) override {
-    const fs::path draft = slot.folder / jail::kDisk;
+    if (fs::file_size(slot.disk()) > 0) return {};
     // No backup superblocks or room to grow: every clone copies what this writes.
     TRY(RunLogged({"/sbin/mkfs.ext4", "-q", "-m0", "-b4096", "-I256",
-                   "-Osparse_super2,^resize_inode", "-Enum_backup_sb=0,lazy_journal_init=1", draft,
-                   fmt::format("{}m", size.disk_mib)}));
-    TRY(PlaceDisk(slot));
-    fs::create_hard_link(kAssetFolder / "kernel/vmlinux", Jail(slot) / jail::kKernel);
-    fs::create_hard_link(kAssetFolder / "kernel/initramfs", Jail(slot) / jail::kInitramfs);
+                   "-Osparse_super2,^resize_inode", "-Enum_backup_sb=0,lazy_journal_init=1",
+                   slot.disk(), fmt::format("{}m", size.disk_mib)}));
     return {};
   }
 
+  // Only puts the files in place, so a spare slot can be given another snapshot after all.
   Result<> Restore(const Slot& slot, const fs::path& snapshot) override {
-    TRY(CopySparse(snapshot / jail::kDisk, slot.folder / jail::kDisk));
-    TRY(PlaceDisk(slot));
+    fs::resize_file(slot.disk(), 0);
+    TRY(CopyInto(snapshot / jail::kDisk, slot.disk()));
     // Root owns these, so Firecracker can map them privately but not change them.
-    for (const char* name : {jail::kMemory, jail::kState}) {
-      fs::create_hard_link(snapshot / name, Jail(slot) / name);
+    for (const fs::path& link :
+         {Jail(slot) / jail::kMemory, Jail(slot) / jail::kState, slot.folder / jail::kMemory}) {
+      fs::remove(link);
+      fs::create_hard_link(snapshot / kMemoryPart / link.filename(), link);
     }
     return {};
   }
 
-  Result<> Snapshot(const Slot& slot, const fs::path& snapshot) override {
-    if (require_seccomp_) TRY(RequireSeccomp(slot));
-    TRY(slot.cgroup.Destroy());
-    for (const char* name : {jail::kDisk, jail::kMemory, jail::kState}) {
-      fs::rename(Jail(slot) / name, snapshot / name);
-      if (!fs::is_regular_file(fs::symlink_status(snapshot / name))) {
-        return Fail(Code::kInternal, "Firecracker left something else in place of its {}", name);
-      }
-      TRY(GiveTo(snapshot / name, 0, 0444));
-    }
+  // The server pauses the guest, and has Firecracker write the pages that have changed into
+  // kNewMemory. So that must start as the memory that the guest did.
+  Result<> Freeze(const Slot& slot) override {
+    const fs::path origin = slot.folder / jail::kMemory;
+    if (!fs::exists(origin)) return {};
+    TRY(CopyInto(origin, slot.folder / jail::kNewMemory));
+    fs::remove(origin);
     return {};
+  }
+
+  Result<> Thaw(const Slot&) override { return {}; }
+
+  Result<> Save(const Slot& slot, const fs::path& snapshot, slot::Parts parts) override {
+    if (require_seccomp_) TRY(RequireSeccomp(slot));
+    TRY(CopyOut(slot.disk(), snapshot / jail::kDisk));
+    if (!parts.memory) return {};
+    const fs::path part = snapshot / kMemoryPart;
+    fs::create_directory(part);
+    TRY(CopyOut(slot.folder / jail::kNewState, part / jail::kState));
+    return CopyOut(slot.folder / jail::kNewMemory, part / jail::kMemory);
   }
 
  private:
-  // The disk is made outside the jail and then moved in, which follows no link.
-  static Result<> PlaceDisk(const Slot& slot) {
-    TRY(GiveTo(slot.folder / jail::kDisk, slot.uid, 0600));
-    fs::rename(slot.folder / jail::kDisk, Jail(slot) / jail::kDisk);
-    return {};
-  }
-
   bool require_seccomp_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Recipe>> MakeFirecrackerRecipe(const Programs& programs) {
-  const fs::path firecracker = programs.firecracker.empty()
-                                   ? programs.folder / "firecracker/firecracker"
-                                   : programs.firecracker;
-  // A release names them firecracker-v1.16.1-x86_64 and jailer-v1.16.1-x86_64.
-  const std::string name = firecracker.filename();
-  const std::string suffix = name.starts_with("firecracker") ? name.substr(11) : "";
-  TRY(PinAsset(firecracker, "firecracker"));
-  TRY(PinAsset(firecracker.parent_path() / ("jailer" + suffix), "jailer"));
-  for (const char* file : {"kernel/vmlinux", "kernel/modules.cpio", "kernel/modules.erofs"}) {
-    TRY(PinAsset(programs.folder / file, file));
-  }
-  TRY(AssembleInitramfs(kAssetFolder / "kernel/modules.cpio", programs.folder / "berth-guest",
-                        kAssetFolder / "kernel/initramfs"));
-  return std::make_unique<FirecrackerRecipe>(programs.require_seccomp);
+std::unique_ptr<Recipe> MakeFirecrackerRecipe(bool require_seccomp) {
+  return std::make_unique<FirecrackerRecipe>(require_seccomp);
 }
 
 }  // namespace berth::helper

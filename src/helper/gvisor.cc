@@ -1,8 +1,14 @@
 // Launching gVisor's runsc.
+#include <fcntl.h>
+#include <sys/mman.h>
 
 #include "base/json.h"
+#include "helper/artifacts.h"
+#include "helper/manifest.h"
 #include "helper/network.h"
 #include "helper/recipe.h"
+#include "helper/sentry.h"
+#include "helper/sparse.h"
 #include "wire/guest.h"
 
 namespace berth::helper {
@@ -31,7 +37,8 @@ json::object Mount(std::string_view type, std::string_view source, std::string_v
   return {{"type", type}, {"source", source}, {"destination", destination}, {"options", options}};
 }
 
-json::object Spec(const Slot& slot, const fs::path& image, slot::Size size) {
+json::object Spec(const Slot& slot, slot::Size size) {
+  const fs::path image = fs::canonical(slot.image() / kImageFile);
   const json::array capabilities = GuestCapabilities();
   const json::array only_root = {
       json::object{{"containerID", 0}, {"hostID", slot.uid}, {"size", 1}}};
@@ -53,7 +60,7 @@ json::object Spec(const Slot& slot, const fs::path& image, slot::Size size) {
       Mount("tmpfs", "shm", "/dev/shm",
             {"nosuid", "nodev", "mode=1777", fmt::format("size={}m", size.memory_mib / 2)}),
       // This also brings the gofer, without which a file-backed overlay fails.
-      Mount("bind", (kAssetFolder / "guest").native(), "/.berth", {"bind", "ro"})};
+      Mount("bind", fs::canonical(slot.kit() / "guest").native(), "/.berth", {"bind", "ro"})};
   return {{"ociVersion", "1.0.2"},
           {"hostname", wire::kHostname},
           {"process", process},
@@ -70,9 +77,9 @@ json::object Spec(const Slot& slot, const fs::path& image, slot::Size size) {
                                         fmt::format("size={}m", size.disk_mib)}}}};
 }
 
-Result<UniqueFd> Runsc(const Slot& slot, std::initializer_list<std::string> command) {
+Result<UniqueFd> Runsc(const Slot& slot, const std::vector<std::string>& command) {
   std::vector<std::string> arguments = {
-      kAssetFolder / "runsc",
+      slot.kit() / "runsc",
       "--root=" + (slot.folder / "state").native(),
       "--network=sandbox",
       "--gofer-network-namespace=host",  // The slot's, which the caller is in.
@@ -80,19 +87,50 @@ Result<UniqueFd> Runsc(const Slot& slot, std::initializer_list<std::string> comm
       "--host-settings=ignore",
       "--restore-spec-validation=ignore",  // A clone has another uid than its snapshot's source.
       "--allow-live-tcp-migration=false"};
-  arguments.insert(arguments.end(), command);
+  arguments.insert(arguments.end(), command.begin(), command.end());
   arguments.push_back(ContainerId(slot));
   return RunLogged(std::move(arguments));
 }
 
+// Has the sentry write a checkpoint's `files`, which are in the order that `method` takes them.
+Result<> Checkpoint(const Slot& slot, std::string_view method, json::object options,
+                    const fs::path& folder, std::vector<const char*> files) {
+  fs::create_directory(folder);
+  // On a full disk the sentry can cut a stream short and report success. So it writes the streams,
+  // which are small, to memory, and only the pages, whose writes it checks, to disk.
+  std::vector<UniqueFd> streams;
+  std::vector<int> descriptors;
+  for (const char* name : files) {
+    streams.push_back(TRY(Own(memfd_create(name, MFD_CLOEXEC), "create a checkpoint")));
+    descriptors.push_back(streams.back().get());
+  }
+  const UniqueFd pages = TRY(Open(folder / "pages.img", O_RDWR | O_CREAT | O_EXCL));
+  descriptors.push_back(pages.get());
+  TRY(TRY(Sentry::Open(slot)).Call(method, std::move(options), descriptors));
+  for (size_t i = 0; i < files.size(); ++i) {
+    TRY(CopyData(streams[i].get(), TRY(Open(folder / files[i], O_WRONLY | O_CREAT)).get()));
+  }
+  return {};
+}
+
 class GvisorRecipe : public Recipe {
  public:
-  Result<Launched> Prepare(const Slot& slot, const fs::path& image, slot::Size size) override {
+  Result<std::string> Install(const Programs& programs) override {
+    if (Trim(ReadFile("/proc/sys/user/max_user_namespaces").value_or("0")) == "0") {
+      return Fail(Code::kUnavailable,
+                  "gVisor needs user namespaces, which this kernel lacks or has turned off "
+                  "(sysctl user.max_user_namespaces)");
+    }
+    return StoreKit({{"runsc", programs.runsc.empty() ? programs.folder / "runsc" : programs.runsc},
+                     {"guest/berth-guest", programs.folder / "berth-guest"}});
+  }
+
+  Result<Launched> Prepare(const Slot& slot, slot::Size size, const fs::path& snapshot) override {
     TRY(AddVethLink());
     const fs::path root = slot.folder / "root";
     fs::create_directory(root);
     TRY(Check(chown(root.c_str(), slot.uid, slot.uid), "chown {}", root.native()));
-    TRY(WriteFile(slot.folder / "config.json", Serialize(Spec(slot, image, size))));
+    TRY(WriteFile(slot.folder / "config.json", Serialize(Spec(slot, size))));
 
     // runsc shows the guest its cgroup's limits, as they stand at `create`.
     TRY(slot.cgroup.LimitCpu(size.vcpus));
@@ -101,7 +139,14 @@ class GvisorRecipe : public Recipe {
     // about two host tasks.
     TRY(slot.cgroup.LimitTasks(size.memory_mib * 8 + 256));
     const fs::path pid_file = slot.folder / "runsc.pid";
-    UniqueFd log = TRY(Runsc(slot, {"create", "--bundle", slot.folder, "--pid-file", pid_file}));
+    std::vector<std::string> create = {"create", "--bundle", slot.folder, "--pid-file", pid_file};
+    if (!snapshot.empty()) {
+      create.insert(create.end(), {"--fs-restore-image-path", snapshot / kDiskPart});
+    }
+    UniqueFd log = TRY(Runsc(slot, create));
+    const std::string id = ContainerId(slot);
+    fs::create_hard_link(root / (".gvisor.filestore." + id), slot.disk());
+    fs::create_hard_link(slot.folder / fmt::format("state/runsc-{}.sock", id), ControlSocket(slot));
     // gVisor has no OOM killer, and the host's would end the whole sandbox. This headroom gives
     // berth-guest time to kill the culprits, and holds gVisor's own memory.
     TRY(slot.cgroup.LimitMemory((size.memory_mib + std::max(size.memory_mib / 2, 512U)) * kMiB));
@@ -116,31 +161,43 @@ class GvisorRecipe : public Recipe {
   }
 
   Result<> Restore(const Slot& slot, const fs::path& snapshot) override {
-    TRY(Runsc(slot, {"restore", "--detach", "--bundle", slot.folder, "--image-path", snapshot}));
+    TRY(Runsc(slot, {"restore", "--detach", "--bundle", slot.folder, "--image-path",
+                     snapshot / kMemoryPart}));
     return {};
   }
 
-  Result<> Snapshot(const Slot& slot, const fs::path& snapshot) override {
-    TRY(Runsc(slot, {"checkpoint", "--image-path", snapshot}));
-    // On a full disk runsc can cut the snapshot short and still exit with 0.
-    if (fs::space(snapshot).available < 16 * kMiB) {
-      return Fail(Code::kDiskFull, "the data folder's disk is full");
+  // The sentry counts pauses, and panics at a resume too many. So a file says whether it is paused,
+  // and changes as close to each call as it can.
+  Result<> Freeze(const Slot& slot) override {
+    if (fs::exists(slot.folder / "frozen")) return {};
+    Sentry sentry = TRY(Sentry::Open(slot));
+    TRY(sentry.Send("Pause"));
+    // A link, unlike a new file, can be made on a full disk.
+    fs::create_hard_link(slot.folder / "config.json", slot.folder / "frozen");
+    return sentry.Await();
+  }
+
+  Result<> Thaw(const Slot& slot) override {
+    Sentry sentry = TRY(Sentry::Open(slot));
+    return fs::remove(slot.folder / "frozen") ? sentry.Call("Resume") : Ok();
+  }
+
+  Result<> Save(const Slot& slot, const fs::path& snapshot, slot::Parts parts) override {
+    if (parts.memory) {
+      const json::object options = {{"metadata", json::object{{"compression", "none"}}},
+                                    {"have_pages_file", true},
+                                    {"Resume", true}};
+      TRY(Checkpoint(slot, "Checkpoint", options, snapshot / kMemoryPart,
+                     {"checkpoint.img", "pages_meta.img"}));
     }
-    return {};
+    if (!parts.disk) return {};
+    return Checkpoint(slot, "FSSave", {}, snapshot / kDiskPart,
+                      {"fscheckpoint.json", "multitar.img", "pages_meta.img"});
   }
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Recipe>> MakeGvisorRecipe(const Programs& programs) {
-  if (Trim(ReadFile("/proc/sys/user/max_user_namespaces").value_or("0")) == "0") {
-    return Fail(Code::kUnavailable,
-                "gVisor needs user namespaces, which this kernel lacks or has turned off "
-                "(sysctl user.max_user_namespaces)");
-  }
-  TRY(PinAsset(programs.runsc.empty() ? programs.folder / "runsc" : programs.runsc, "runsc"));
-  TRY(PinAsset(programs.folder / "berth-guest", "guest/berth-guest"));
-  return std::make_unique<GvisorRecipe>();
-}
+std::unique_ptr<Recipe> MakeGvisorRecipe() { return std::make_unique<GvisorRecipe>(); }
 
 }  // namespace berth::helper

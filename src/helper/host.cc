@@ -9,6 +9,7 @@
 
 #include <set>
 
+#include "base/spawn.h"
 #include "base/text.h"
 
 namespace berth::helper {
@@ -50,9 +51,7 @@ Result<> MountHostFolder(const fs::path& source) {
   TRY(MountHiddenCgroups());
   TRY(Check(mount(source.c_str(), kHostFolder.c_str(), nullptr, MS_BIND, nullptr), "mount {}",
             source.native()));
-  for (const char* part : {"assets", "slots", "snapshots"})
-    fs::create_directory(kHostFolder / part);
-  fs::permissions(kHostFolder / "snapshots", fs::perms::owner_all);
+  for (const char* part : {"artifacts", "slots"}) fs::create_directory(kHostFolder / part);
   // The data folder may be on a file system mounted nodev or noexec; engines need both.
   return Check(
       mount(nullptr, kHostFolder.c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_NOSUID, nullptr),
@@ -107,9 +106,8 @@ Result<> Host::Release() {
   TRY(LockBytes(lock_.get(), 0, 0));
   if (!ListSlots().empty()) return {};
   TRY(cgroup_.Destroy());
-  for (const char* remade_at_start : {"assets", "snapshots"}) {
-    fs::remove_all(kHostFolder / remade_at_start);
-  }
+  // The slots of release 0.2 ran from these.
+  for (const char* unused : {"assets", "snapshots"}) fs::remove_all(kHostFolder / unused);
   fs::remove(kBlockFile);
   fs::remove(claim_);
   return {};
@@ -145,25 +143,12 @@ Result<Slot> Host::SlotOf(uint32_t number) const {
   return Slot{number, first_uid_ + number, kHostFolder / "slots" / name, cgroup_.Child(name)};
 }
 
-Result<> PinAsset(const fs::path& source, const fs::path& name) {
-  if (!fs::is_regular_file(source)) {
-    return Fail(Code::kNotFound, "{} is missing", source.native());
-  }
-  const fs::path pinned = kAssetFolder / name;
-  const auto modified = fs::last_write_time(source);
-  if (fs::exists(pinned) && fs::last_write_time(pinned) == modified) return {};
-  // Through the real path, since a link cannot cross from one mount to another.
-  const fs::path draft = fs::current_path() / "host/assets/draft";
-  fs::remove(draft);
-  if (name.extension() != ".erofs" || link(fs::canonical(source).c_str(), draft.c_str()) < 0) {
-    fs::copy_file(source, draft);
-    fs::last_write_time(draft, modified);
-    TRY(Check(chmod(draft.c_str(), 0755), "chmod {}", draft.native()));
-    TRY(Check(fsync(TRY(Open(draft, O_RDONLY)).get()), "sync {}", draft.native()));
-  }
-  fs::create_directories(pinned.parent_path());
-  fs::rename(kAssetFolder / "draft", pinned);
-  return {};
+bool HostIsShuttingDown() {
+  const auto child =
+      Spawn({.arguments = {"/bin/sh", "-c",
+                           R"sh(exec 2>&-; [ "$(systemctl is-system-running)" = stopping ])sh"},
+             .descriptors = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}});
+  return child && Succeeds(*child);
 }
 
 }  // namespace berth::helper

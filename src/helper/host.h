@@ -15,13 +15,19 @@ namespace berth::helper {
 // Where the helper's mount namespace shows the data folder's `host` part. Engines reach their files
 // through it, however long or private the real path is.
 inline const fs::path kHostFolder = "/run/berth/host";
-inline const fs::path kAssetFolder = kHostFolder / "assets";
+inline const fs::path kArtifactFolder = kHostFolder / "artifacts";
 
 struct Slot {
   uint32_t number;
   uid_t uid;  // And gid.
   fs::path folder;
   Cgroup cgroup;
+
+  // Links to the artifacts that it was made from.
+  fs::path kit() const { return folder / "kit"; }
+  fs::path image() const { return folder / "image"; }
+  // The file behind the guest's writable disk, under a name that its engine cannot change.
+  fs::path disk() const { return folder / "disk"; }
 };
 
 // A data folder claims a block of uids and a cgroup, which keep several servers on a machine apart.
@@ -34,6 +40,7 @@ class Host {
   Result<> Release();
 
   uid_t server_uid() const { return first_uid_; }
+  const Cgroup& cgroup() const { return cgroup_; }
   Result<> Publish() const;
 
   std::vector<uint32_t> ListSlots() const;
@@ -51,8 +58,7 @@ class Host {
   UniqueFd lock_;
 };
 
-// Puts a file among the assets, so that a rebuild cannot change it under running sandboxes.
-// Images are replaced whole by their builder, so a hard link is enough for them.
-Result<> PinAsset(const fs::path& source, const fs::path& name);
+// Whether the init system is taking the machine down.
+bool HostIsShuttingDown();
 
 }  // namespace berth::helper

@@ -13,7 +13,9 @@
 #include <cstring>
 
 #include "base/log.h"
+#include "helper/artifacts.h"
 #include "helper/engine_process.h"
+#include "helper/manifest.h"
 #include "helper/network.h"
 #include "helper/slots.h"
 
@@ -51,20 +53,43 @@ class Helper {
       reply([&] { return Install(request.engine); });
     } else if (request.verb == Verb::kSocket) {
       reply([&]() -> Result<Message> { return MakeSocket(TRY(host_->SlotOf(request.slot))); });
-    } else if (request.verb == Verb::kList) {
-      reply([&] {
-        return Result<Message>(Message{fmt::to_string(fmt::join(host_->ListSlots(), " "))});
-      });
-    } else if (request.verb == Verb::kPublish) {
-      reply([&]() -> Result<Message> {
-        TRY(host_->Publish());
-        return Message();
-      });
     } else if (fork() == 0) {  // If that fails, the server sees the reply socket close.
       close(kServerSocket);
       signal(SIGCHLD, SIG_DFL);
-      reply([&] { return ServeSlotRequest(*host_, recipe_.get(), request); });
+      reply([&] { return Work(request); });
       _exit(0);
+    }
+  }
+
+  // Runs in a worker process.
+  Result<Message> Work(const slot::Request& request) {
+    Message reply;
+    switch (request.verb) {
+      case Verb::kPublish:
+        TRY(host_->Publish());
+        return reply;
+      case Verb::kGauges:
+        reply.descriptors.push_back(TRY(host_->cgroup().OpenMemoryUse()));
+        reply.descriptors.push_back(TRY(host_->cgroup().OpenMemoryStat()));
+        reply.descriptors.push_back(TRY(Open("/proc/meminfo", O_RDONLY)));
+        return reply;
+      case Verb::kShuttingDown:
+        return Message{HostIsShuttingDown() ? "yes" : ""};
+      case Verb::kListArtifacts:
+        reply.descriptors.push_back(TRY(ListArtifacts()));
+        return reply;
+      case Verb::kSeal:
+        return Message{std::to_string(TRY(Seal(TRY(SnapshotNamed(request.artifact)))))};
+      case Verb::kVerify:
+        TRY(Verify(TRY(SnapshotNamed(request.artifact)), request.parts));
+        return reply;
+      case Verb::kRemove:
+        RemoveArtifact(TRY(ArtifactNamed(request.artifact)));
+        return reply;
+      case Verb::kList:
+        return Message{fmt::to_string(fmt::join(host_->ListSlots(), " "))};
+      default:
+        return ServeSlotRequest(*host_, recipe_.get(), request);
     }
   }
 
@@ -76,10 +101,11 @@ class Helper {
   }
 
   Result<Message> Install(slot::EngineKind engine) {
-    TRY(PinAsset(programs_.folder / "images/base.erofs", "images/base.erofs"));
-    recipe_ = TRY(engine == slot::EngineKind::kFirecracker ? MakeFirecrackerRecipe(programs_)
-                                                           : MakeGvisorRecipe(programs_));
-    return Message();
+    recipe_ = engine == slot::EngineKind::kFirecracker
+                  ? MakeFirecrackerRecipe(programs_.require_seccomp)
+                  : MakeGvisorRecipe();
+    const std::string kit = TRY(recipe_->Install(programs_));
+    return Message{kit + " " + TRY(StoreImage(programs_.folder / "images/base.erofs"))};
   }
 
   Result<Message> MakeSocket(const Slot& slot) {
@@ -114,6 +140,7 @@ int main(int argc, char** argv) {
   signal(SIGCHLD, SIG_IGN);
   // A service manager signals every process at once, but the server needs its helper to stop.
   signal(SIGTERM, SIG_IGN);
+  signal(SIGHUP, SIG_IGN);
   berth::helper::Helper helper(
       argv[1], {.folder = berth::fs::path(argv[0]).parent_path(),
                 .runsc = argv[2],

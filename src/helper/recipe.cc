@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <csignal>
 
@@ -21,6 +23,15 @@ Result<UniqueFd> FixedSizeFile(off_t bytes) {
 
 }  // namespace
 
+Result<UniqueFd> Connect(const fs::path& socket) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  socket.native().copy(address.sun_path, sizeof address.sun_path - 1);
+  UniqueFd fd = TRY(Own(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "create a socket"));
+  TRY(Check(connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof address),
+            "reach the engine's API"));
+  return fd;
+}
+
 Result<UniqueFd> RunLogged(std::vector<std::string> arguments) {
   UniqueFd log = TRY(FixedSizeFile(32 * 1024));
   // Not the log, where a read would move the place of the next write. Nor /dev/null, which runsc
@@ -32,7 +43,7 @@ Result<UniqueFd> RunLogged(std::vector<std::string> arguments) {
   const pid_t child = TRY(Spawn(command));
   const UniqueFd pidfd = TRY(OpenProcess(child));
   pollfd exit{.fd = pidfd.get(), .events = POLLIN};
-  const bool hung = poll(&exit, 1, /*timeout=*/120'000) == 0;
+  const bool hung = poll(&exit, 1, /*timeout=*/600'000) == 0;
   if (hung) kill(child, SIGKILL);
   if (!Succeeds(child)) {
     return Fail(Code::kInternal, "{} {}: {}", program, hung ? "hung" : "failed",

@@ -8,25 +8,6 @@
 
 namespace berth::helper {
 
-struct Launched {
-  pid_t pid;
-  UniqueFd log;
-  UniqueFd control;
-  bool watch_memory = false;  // Whether the guest needs telling when its memory runs short.
-};
-
-class Recipe {
- public:
-  virtual ~Recipe() = default;
-
-  // The caller is in the slot's new network namespace; its folder and cgroup exist.
-  virtual Result<Launched> Prepare(const Slot& slot, const fs::path& image, slot::Size size) = 0;
-  virtual Result<> Boot(const Slot& slot, slot::Size size) = 0;
-  virtual Result<> Restore(const Slot& slot, const fs::path& snapshot) = 0;
-  // Fills the empty folder `snapshot`.
-  virtual Result<> Snapshot(const Slot& slot, const fs::path& snapshot) = 0;
-};
-
 // Given by root when the helper starts, never by the running server.
 struct Programs {
   fs::path folder;       // Holds what scripts/build makes.
@@ -35,11 +16,38 @@ struct Programs {
   bool require_seccomp = true;
 };
 
-// Each pins the files that it needs.
-Result<std::unique_ptr<Recipe>> MakeGvisorRecipe(const Programs& programs);
-Result<std::unique_ptr<Recipe>> MakeFirecrackerRecipe(const Programs& programs);
+struct Launched {
+  pid_t pid;
+  UniqueFd log;
+  bool watch_memory = false;  // Whether the guest needs telling when its memory runs short.
+};
 
-// Runs a program to its end, for up to two minutes, and returns a descriptor of what it, and any
+class Recipe {
+ public:
+  virtual ~Recipe() = default;
+
+  // Stores the engine's programs as a kit, and returns its name.
+  virtual Result<std::string> Install(const Programs& programs) = 0;
+
+  // The caller is in the slot's new network namespace; its folder, links and cgroup exist. Unless
+  // `snapshot` is empty, the guest will boot with its disk.
+  virtual Result<Launched> Prepare(const Slot& slot, slot::Size size, const fs::path& snapshot) = 0;
+  virtual Result<> Boot(const Slot& slot, slot::Size size) = 0;
+  virtual Result<> Restore(const Slot& slot, const fs::path& snapshot) = 0;
+  virtual Result<> Freeze(const Slot& slot) = 0;
+  virtual Result<> Thaw(const Slot& slot) = 0;
+  // Fills the empty folder `snapshot`. What only one part needs goes in that part's subfolder.
+  virtual Result<> Save(const Slot& slot, const fs::path& snapshot, slot::Parts parts) = 0;
+};
+
+std::unique_ptr<Recipe> MakeGvisorRecipe();
+std::unique_ptr<Recipe> MakeFirecrackerRecipe(bool require_seccomp);
+
+// Each recipe links its engine's API here.
+inline fs::path ControlSocket(const Slot& slot) { return slot.folder / "control"; }
+Result<UniqueFd> Connect(const fs::path& socket);
+
+// Runs a program to its end, for up to ten minutes, and returns a descriptor of what it, and any
 // process that it leaves running, prints. That is cut at a fixed size, since a guest may control
 // it.
 Result<UniqueFd> RunLogged(std::vector<std::string> arguments);

@@ -1,10 +1,14 @@
 #include "helper/slots.h"
 
+#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
+#include "helper/artifacts.h"
 #include "helper/engine_process.h"
+#include "helper/manifest.h"
 #include "helper/network.h"
+#include "helper/sparse.h"
 
 namespace berth::helper {
 namespace {
@@ -12,9 +16,11 @@ namespace {
 using slot::Message;
 using slot::Verb;
 
+// A snapshot must leave this much free, so that records can still be written.
+constexpr uint64_t kSpareDiskBytes = 64 * kMiB;
+
 Result<> CheckSize(slot::Size size) {
-  if (size.vcpus < 1 || size.vcpus > 32 || size.memory_mib < 128 || size.memory_mib > 256 * 1024 ||
-      size.disk_mib < 16 || size.disk_mib > 4096 * 1024) {
+  if (!size.Covers(slot::kSmallest) || !slot::kLargest.Covers(size)) {
     return Fail(Code::kInvalidArgument, "invalid size");
   }
   return {};
@@ -23,12 +29,18 @@ Result<> CheckSize(slot::Size size) {
 Result<Message> Adopt(const Slot& slot) {
   Message handles;
   auto engine = TRY(FindEngine(slot));
-  if (!engine) return handles;
+  if (!engine) return Message{slot.cgroup.RanOutOfMemory() ? "oom" : ""};
   const uint64_t watched = engine->watched_memory_mib * kMiB;
   handles.descriptors.push_back(std::move(engine->pidfd));
   handles.descriptors.push_back(TRY(watched > 0
                                         ? slot.cgroup.WatchMemory(watched)
                                         : Own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")));
+  handles.descriptors.push_back(TRY(slot.cgroup.OpenMemoryUse()));
+  handles.descriptors.push_back(TRY(slot.cgroup.OpenMemoryStat()));
+  // A slot of release 0.2 may lack these two, and then reads as nothing.
+  for (auto& file : std::array{slot.cgroup.OpenCpuUse(), Open(slot.disk(), O_PATH)}) {
+    handles.descriptors.push_back(TRY(file ? std::move(file) : Open("/dev/null", O_RDONLY)));
+  }
   return handles;
 }
 
@@ -41,15 +53,19 @@ Result<Message> Rearm(const Slot& slot) {
 
 Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& request) {
   TRY(CheckSize(request.size));
-  const fs::path image = kAssetFolder / "images" / (TRY(request.name.Checked()) + ".erofs");
+  const fs::path kit = TRY(ArtifactNamed(request.kit, kKitPrefix));
+  const fs::path image = TRY(ArtifactNamed(request.image, kImagePrefix));
+  const fs::path disk = request.artifact.empty() ? "" : TRY(SnapshotNamed(request.artifact));
   // The slot's uid may pass through, and no other.
   TRY(Check(mkdir(slot.folder.c_str(), 0710), "create {}", slot.folder.native()));
   TRY(Check(chown(slot.folder.c_str(), 0, slot.uid), "chown {}", slot.folder.native()));
+  fs::create_directory_symlink(kit, slot.kit());
+  fs::create_directory_symlink(image, slot.image());
   TRY(slot.cgroup.Create());
   TRY(EnterNewNetwork());
   // If the host itself runs out of memory, a sandbox goes before the server does.
   TRY(WriteFile("/proc/self/oom_score_adj", "500"));
-  Launched launched = TRY(recipe.Prepare(slot, image, request.size));
+  Launched launched = TRY(recipe.Prepare(slot, request.size, disk));
   TRY(RememberEngine(slot, launched.pid, launched.watch_memory ? request.size.memory_mib : 0));
   Message handles = TRY(Adopt(slot));
   if (handles.descriptors.empty()) {
@@ -57,56 +73,75 @@ Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& r
   }
   handles.descriptors.push_back(std::move(launched.log));
   handles.descriptors.push_back(TRY(NewSocket()));
-  if (launched.control) handles.descriptors.push_back(std::move(launched.control));
   return handles;
 }
 
-Result<> Snapshot(const Slot& slot, Recipe& recipe, const fs::path& snapshot) {
-  const fs::path draft = slot.folder / "snapshot";
-  fs::create_directory(draft);
-  TRY(recipe.Snapshot(slot, draft));
-  fs::remove_all(snapshot);
-  fs::rename(draft, snapshot);
-  return {};
+// Refusing early keeps the disk from filling up under other sandboxes.
+Result<> CheckRoomFor(const Slot& slot, slot::Parts parts) {
+  const uint64_t disk = AllocatedBytes(slot.disk());
+  const uint64_t needed = kSpareDiskBytes + (parts.disk ? disk : 0) +
+                          (parts.memory ? disk + TRY(slot.cgroup.HeldBytes()) : 0);
+  if (fs::space(kArtifactFolder).available >= needed) return {};
+  return Fail(Code::kDiskFull, "the host's disk is full: the snapshot needs about {} MiB",
+              needed / kMiB);
 }
 
-Result<> Destroy(const Slot& slot) {
+Result<> Save(const Slot& slot, Recipe& recipe, const fs::path& snapshot, slot::Parts parts) {
+  TRY(Check(mkdir(snapshot.c_str(), 0700), "create {}", snapshot.native()));
+  const Result<> saved = Caught([&]() -> Result<> {
+    TRY(recipe.Save(slot, snapshot, parts));
+    return NoteOrigin(snapshot, fs::read_symlink(slot.kit()), fs::read_symlink(slot.image()));
+  });
+  if (!saved) RemoveArtifact(snapshot);
+  return saved;
+}
+
+Result<> Destroy(const Host& host, uint32_t number) {
+  TRY(host.SlotOf(number)).cgroup.Kill();  // A worker that holds the slot may wait for its engine.
+  const Slot slot = TRY(host.LockSlot(number));
   TRY(slot.cgroup.Destroy());
   fs::remove_all(slot.folder);
   return {};
 }
 
-Result<fs::path> SnapshotFolder(const slot::Request& request) {
-  return kHostFolder / "snapshots" / TRY(request.name.Checked());
+Result<> Drive(const Slot& slot, Recipe& recipe, const slot::Request& request) {
+  switch (request.verb) {
+    case Verb::kBoot:
+      TRY(CheckSize(request.size));
+      return recipe.Boot(slot, request.size);
+    case Verb::kRestore:
+      return recipe.Restore(slot, TRY(SnapshotNamed(request.artifact)));
+    case Verb::kFreeze:
+      TRY(CheckRoomFor(slot, request.parts));
+      return recipe.Freeze(slot);
+    case Verb::kThaw:
+      return recipe.Thaw(slot);
+    case Verb::kSave:
+      return Save(slot, recipe, TRY(SnapshotNamed(request.artifact)), request.parts);
+    default:
+      return Fail(Code::kInvalidArgument, "invalid request");
+  }
 }
 
 }  // namespace
 
 Result<Message> ServeSlotRequest(const Host& host, Recipe* recipe, const slot::Request& request) {
+  Message reply;
+  if (request.verb == Verb::kDestroy) {
+    TRY(Destroy(host, request.slot));
+    return reply;
+  }
   const Slot slot = TRY(host.LockSlot(request.slot));
   if (request.verb == Verb::kAdopt) return Adopt(slot);
   if (request.verb == Verb::kRearm) return Rearm(slot);
-  if (request.verb == Verb::kDestroy) {
-    TRY(Destroy(slot));
-    return Message();
-  }
   if (recipe == nullptr) return Fail(Code::kInvalidArgument, "the helper has no engine");
-  switch (request.verb) {
-    case Verb::kPrepare:
-      return Prepare(slot, *recipe, request);
-    case Verb::kBoot:
-      TRY(CheckSize(request.size));
-      TRY(recipe->Boot(slot, request.size));
-      return Message();
-    case Verb::kRestore:
-      TRY(recipe->Restore(slot, TRY(SnapshotFolder(request))));
-      return Message();
-    case Verb::kSnapshot:
-      TRY(Snapshot(slot, *recipe, TRY(SnapshotFolder(request))));
-      return Message();
-    default:
-      return Fail(Code::kInvalidArgument, "invalid request");
+  if (request.verb == Verb::kPrepare) return Prepare(slot, *recipe, request);
+  if (request.verb == Verb::kControl) {
+    reply.descriptors.push_back(TRY(Connect(ControlSocket(slot))));
+  } else {
+    TRY(Drive(slot, *recipe, request));
   }
+  return reply;
 }
 
 }  // namespace berth::helper

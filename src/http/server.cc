@@ -1,6 +1,7 @@
 #include "http/server.h"
 
 #include "base/log.h"
+#include "base/random.h"
 
 namespace berth::http {
 namespace {
@@ -45,6 +46,20 @@ void Exchange::Begin(ResponseHead head, std::optional<uint64_t> length) {
 Task<Result<>> Exchange::Reply(Response response) {
   Begin({response.status, std::move(response.headers)}, response.body.size());
   co_return co_await connection.End(response.body);
+}
+
+Error ForClient(const Exchange& exchange, Error error) {
+  if (error.code != Code::kInternal && error.code != Code::kBadGateway &&
+      error.code != Code::kDeadlineExceeded) {
+    return error;
+  }
+  const std::string reference = RandomId(8);
+  LogError("[{}] {} {}: {}", reference, exchange.request.method, exchange.target.path,
+           error.message);
+  error = NoticeFullDisk(std::move(error));
+  if (error.code == Code::kDiskFull) return error;
+  return {error.code,
+          fmt::format("the server failed; its log has the cause under [{}]", reference)};
 }
 
 Result<Endpoint> ParseEndpoint(std::string_view text) {

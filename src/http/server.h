@@ -27,6 +27,10 @@ struct Exchange {
   Task<Result<>> Reply(Response response);
 };
 
+// An error as a client may see it. A fault's cause may name the host's paths or hold a guest's
+// text, so it goes to the log instead.
+Error ForClient(const Exchange& exchange, Error error);
+
 // If it fails before beginning a reply, the client gets ErrorResponse. A reply that was begun and
 // not ended cuts the connection. A request body that it leaves unread is drained.
 using Handler = std::function<Task<Result<>>(Exchange&)>;

@@ -3,6 +3,7 @@
 #include "crypto/digest.h"
 #include "http/relay.h"
 #include "ingress/envd.h"
+#include "ingress/recorder.h"
 #include "wire/guest.h"
 
 namespace berth::ingress {
@@ -32,6 +33,10 @@ std::optional<Destination> NamedDestination(const http::Headers& headers) {
 // The SDKs look for "was not found" in this text.
 http::Response NotRunning(std::string_view id) {
   return http::ErrorResponse({Code::kBadGateway, "The sandbox was not found"}, {{"sandboxId", id}});
+}
+
+bool Reachable(const records::SandboxRecord& record) {
+  return record.state == records::State::kRunning || sandbox::WakesOnTraffic(record);
 }
 
 http::Response Preflight(const http::Headers& request) {
@@ -69,8 +74,8 @@ Result<std::string> Ingress::FindSigner(const http::Exchange& exchange, const Si
   if (!searches_.Allows(client, Clock::now())) {
     return Fail(Code::kResourceExhausted, "too many invalid signatures from this address");
   }
-  for (const records::SandboxRecord* record : fleet_.Running()) {
-    if (url.SignedWith(record->access_token)) return record->id;
+  for (const records::SandboxRecord* record : fleet_.Live()) {
+    if (Reachable(*record) && url.SignedWith(record->access_token)) return record->id;
   }
   searches_.Missed(client, Clock::now());
   return Fail(Code::kUnauthenticated, "invalid signature, or its sandbox is no longer running");
@@ -94,7 +99,8 @@ Task<Result<>> Ingress::Serve(http::Exchange& exchange) {
   }
   if (!destination->port) co_return Fail(Code::kInvalidArgument, "E2b-Sandbox-Port must be a port");
   const auto sandbox = fleet_.Find(destination->id);
-  if (!sandbox) co_return co_await exchange.Reply(NotRunning(destination->id));
+  if (!sandbox || !(Reachable(sandbox->record()) || sandbox->occupied()))
+    co_return co_await exchange.Reply(NotRunning(destination->id));
   if (destination->port != wire::kGuestPort) {
     co_return Fail(Code::kUnimplemented, "Berth does not support reaching a guest's ports yet");
   }
@@ -103,13 +109,33 @@ Task<Result<>> Ingress::Serve(http::Exchange& exchange) {
     co_return Fail(Code::kNotFound, "a sandbox has no {}", exchange.target.path);
   }
 
+  co_return co_await Relay(exchange, sandbox);
+}
+
+Task<Result<>> Ingress::Relay(http::Exchange& exchange, std::shared_ptr<sandbox::Sandbox> sandbox) {
+  const std::string& id = sandbox->record().id;
+  // Anybody may ask for its health, and the SDKs do whenever a stream is cut. That wakes nothing.
+  const bool health = exchange.target.path == "/health";
+  const auto visit = co_await (health ? sandbox->Peek() : sandbox->Enter());
+  if (!visit && visit.error().code != Code::kNotFound) {
+    co_return Failure(ForClient(exchange, visit.error()));
+  }
+  if (!visit) {
+    const bool healthy = health && sandbox::PassesForRunning(sandbox->state());
+    co_return co_await exchange.Reply(healthy ? http::Response{204} : NotRunning(id));
+  }
+
   exchange.request = ForGuest(std::move(exchange.request), exchange.target);
-  Result<> relayed = co_await http::Relay(exchange, sandbox->client(), PassesFromGuest);
-  if (relayed || exchange.connection.begun()) co_return relayed;
+  const auto recorder = MakeRecorder(exchange, fleet_.base().user, sandbox->journal());
+  Result<> relayed =
+      co_await http::Relay(exchange, *visit->client, PassesFromGuest, recorder.get());
+  if (relayed || exchange.connection.begun() || relayed.error().code != Code::kBadGateway) {
+    co_return relayed;
+  }
   // A dying guest drops its connections a moment before its engine exits.
-  if (relayed.error().code == Code::kBadGateway) co_await sandbox->WaitForEnd(kDyingTime);
-  if (!sandbox->running()) co_return co_await exchange.Reply(NotRunning(destination->id));
-  co_return relayed;
+  co_await sandbox->WaitUntilGone(*visit->guest, kDyingTime);
+  if (sandbox::PassesForRunning(sandbox->state())) co_return relayed;
+  co_return co_await exchange.Reply(NotRunning(id));
 }
 
 }  // namespace berth::ingress

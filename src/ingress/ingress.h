@@ -17,6 +17,7 @@ class Ingress {
   Task<Result<>> Serve(http::Exchange& exchange);
 
  private:
+  Task<Result<>> Relay(http::Exchange& exchange, std::shared_ptr<sandbox::Sandbox> sandbox);
   Result<std::string> FindSigner(const http::Exchange& exchange, const SignedUrl& url);
 
   fleet::Fleet& fleet_;

@@ -1,207 +1,192 @@
 #include "records/records.h"
 
-#include <SQLiteCpp/SQLiteCpp.h>
-#include <SQLiteCpp/VariadicBind.h>
+#include <fcntl.h>
 
-#include <span>
-
-#include "base/json.h"
 #include "base/random.h"
 #include "crypto/digest.h"
+#include "records/columns.h"
+#include "records/schema.h"
 
 namespace berth::records {
 namespace {
 
-// Entry N takes the schema from version N to N + 1. Never edit one that has been released.
-constexpr std::array kMigrations = {R"(
-  CREATE TABLE api_keys (
-    name TEXT PRIMARY KEY,
-    sha256 TEXT NOT NULL UNIQUE
-  );
-  CREATE TABLE sandboxes (
-    id TEXT PRIMARY KEY,
-    template_id TEXT NOT NULL,
-    access_token TEXT NOT NULL,
-    slot INTEGER NOT NULL,
-    vcpus INTEGER NOT NULL,
-    memory_mib INTEGER NOT NULL,
-    disk_mib INTEGER NOT NULL,
-    started_at_ms BIGINT NOT NULL,
-    end_at_ms BIGINT NOT NULL,
-    metadata TEXT NOT NULL,
-    idempotency_key TEXT,
-    request_hash TEXT NOT NULL,
-    end_reason TEXT
-  );
-  CREATE UNIQUE INDEX by_idempotency_key ON sandboxes (idempotency_key)
-    WHERE idempotency_key IS NOT NULL;
-  CREATE TABLE template_use (
-    template_id TEXT PRIMARY KEY,
-    sandboxes BIGINT NOT NULL,
-    last_at_ms BIGINT NOT NULL
-  );
-  CREATE TRIGGER count_template_use AFTER INSERT ON sandboxes BEGIN
-    INSERT INTO template_use VALUES (NEW.template_id, 1, NEW.started_at_ms)
-    ON CONFLICT DO UPDATE SET sandboxes = sandboxes + 1, last_at_ms = NEW.started_at_ms;
-  END;
-)",
-                                    R"(
-  CREATE TABLE settings (
-    name TEXT PRIMARY KEY,
-    value TEXT NOT NULL
-  );
-  INSERT INTO settings SELECT 'engine', 'gvisor' WHERE EXISTS (SELECT * FROM api_keys);
-)"};
-
-constexpr std::string_view kColumns =
-    "id, template_id, access_token, slot, vcpus, memory_mib, disk_mib, started_at_ms, end_at_ms, "
-    "metadata, idempotency_key, request_hash, end_reason";
-
-int64_t Milliseconds(Time time) { return time.time_since_epoch().count(); }
-Time TimeIn(const SQLite::Column& column) {
-  return Time(std::chrono::milliseconds(column.getInt64()));
-}
-
-template <class... Values>
-Result<> Execute(SQLite::Database& database, const std::string& sql, const Values&... values) {
-  return Caught([&] {
-    SQLite::Statement statement(database, sql);
-    SQLite::bind(statement, values...);
-    statement.exec();
-    return Ok();
-  });
-}
-
-template <class... Values>
-Result<std::vector<SandboxRecord>> SelectSandboxes(SQLite::Database& database,
-                                                   std::string_view where,
-                                                   const Values&... values) {
-  return Caught([&]() -> Result<std::vector<SandboxRecord>> {
-    SQLite::Statement row(database,
-                          fmt::format("SELECT {} FROM sandboxes WHERE {}", kColumns, where));
-    int position = 0;
-    (row.bind(++position, values), ...);
-    std::ignore = position;
-    std::vector<SandboxRecord> sandboxes;
-    while (row.executeStep()) {
-      const json::object metadata = {{"metadata", TRY(ParseObject(row.getColumn(9).getString()))}};
-      sandboxes.push_back({row.getColumn(0), row.getColumn(1), row.getColumn(2), row.getColumn(3),
-                           row.getColumn(4), row.getColumn(5), row.getColumn(6),
-                           TimeIn(row.getColumn(7)), TimeIn(row.getColumn(8)),
-                           TRY(Required<StringMap>(metadata, "metadata")), row.getColumn(10),
-                           row.getColumn(11), row.getColumn(12)});
-    }
-    return sandboxes;
-  });
-}
-
-Result<> Migrate(SQLite::Database& database) {
-  SQLite::Transaction transaction(database);
-  const size_t version = database.execAndGet("PRAGMA user_version").getUInt();
-  if (version > kMigrations.size()) {
-    return Fail(Code::kUnavailable,
-                "the records have schema version {}, from a later release; this one reads up to {}",
-                version, kMigrations.size());
-  }
-  for (const char* migration : std::span(kMigrations).subspan(version)) database.exec(migration);
-  database.exec(fmt::format("PRAGMA user_version = {}", kMigrations.size()));
-  transaction.commit();
-  return {};
+template <class Row>
+Result<std::optional<Row>> First(Result<std::vector<Row>> rows) {
+  std::vector<Row> found = TRY(std::move(rows));
+  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
 }  // namespace
 
-Records::Records(std::unique_ptr<SQLite::Database> database) : database_(std::move(database)) {}
+Records::Records(std::unique_ptr<Database> database, UniqueFd log)
+    : database_(std::move(database)), log_(std::move(log)) {}
 Records::Records(Records&&) noexcept = default;
 Records::~Records() = default;
 
 Result<Records> Records::Open(const fs::path& file) {
   return Caught([&]() -> Result<Records> {
-    auto database = std::make_unique<SQLite::Database>(
-        file.c_str(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, /*aBusyTimeoutMs=*/5000);
-    // NORMAL may lose the last writes in a power cut, which also ends the sandboxes they describe.
-    database->exec(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY");
-    TRY(Migrate(*database));
-    return Records(std::move(database));
+    auto database = std::make_unique<Database>(file);
+    // NORMAL may lose the last writes in a power cut. Those that must outlive one call Sync.
+    database->sqlite().exec(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY; "
+        "PRAGMA secure_delete = ON");
+    TRY(Migrate(database->sqlite()));
+    return Records(std::move(database), TRY(berth::Open(file.native() + "-wal", O_RDONLY)));
   });
 }
 
+Task<Result<>> Records::Sync() {
+  return Offload([log = log_.get()] { return Check(fdatasync(log), "sync the records"); });
+}
+
+Result<> Records::Scrub() { return database_->Execute("PRAGMA wal_checkpoint(TRUNCATE)"); }
+
 Result<std::string> Records::Setting(std::string_view name) {
-  return Caught([&]() -> Result<std::string> {
-    SQLite::Statement row(*database_, "SELECT value FROM settings WHERE name = ?");
-    row.bind(1, std::string(name));
-    return row.executeStep() ? row.getColumn(0).getString() : "";
-  });
+  return TRY(First(
+                 database_->Query<std::string>("SELECT value FROM settings WHERE name = ?", name)))
+      .value_or("");
 }
 
 Result<> Records::SetSetting(std::string_view name, std::string_view value) {
-  return Execute(*database_,
-                 "INSERT INTO settings VALUES (?, ?) "
-                 "ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-                 std::string(name), std::string(value));
+  return database_->Execute(
+      "INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+      name, value);
 }
 
 Result<> Records::SetApiKey(std::string_view name, std::string_view key) {
-  return Execute(*database_,
-                 "INSERT INTO api_keys VALUES (?, ?) "
-                 "ON CONFLICT (name) DO UPDATE SET sha256 = excluded.sha256",
-                 std::string(name), Hex(Sha256(key)));
+  return database_->Execute(
+      "INSERT INTO api_keys VALUES (?, ?) "
+      "ON CONFLICT (name) DO UPDATE SET sha256 = excluded.sha256",
+      name, Hex(Sha256(key)));
 }
 
 Result<bool> Records::HasApiKey(std::string_view key) {
-  return Caught([&]() -> Result<bool> {
-    SQLite::Statement row(*database_, "SELECT 1 FROM api_keys WHERE sha256 = ?");
-    row.bind(1, Hex(Sha256(key)));
-    return row.executeStep();
+  return !TRY(database_->Query<int>("SELECT 1 FROM api_keys WHERE sha256 = ?", Hex(Sha256(key))))
+              .empty();
+}
+
+Result<> Records::PutSandbox(const SandboxRecord& sandbox) {
+  return database_->Put("sandboxes", sandbox);
+}
+
+Result<> Records::SetUsage(std::span<const SandboxRecord* const> sandboxes) {
+  const std::string sql = fmt::format("UPDATE sandboxes SET {} = ? WHERE id = ?",
+                                      fmt::join(ColumnNames<Usage>(), " = ?, "));
+  return database_->Atomically([&]() -> Result<> {
+    for (const auto* sandbox : sandboxes) TRY(database_->Execute(sql, sandbox->usage, sandbox->id));
+    return {};
   });
 }
 
-Result<> Records::AddSandbox(const SandboxRecord& sandbox) {
-  return Execute(*database_,
-                 fmt::format("INSERT INTO sandboxes ({}) "
-                             "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULLIF(?, ''), ?, NULL)",
-                             kColumns),
-                 sandbox.id, sandbox.template_id, sandbox.access_token, sandbox.slot, sandbox.vcpus,
-                 sandbox.memory_mib, sandbox.disk_mib, Milliseconds(sandbox.started_at),
-                 Milliseconds(sandbox.end_at), Serialize(ToJson(sandbox.metadata)),
-                 sandbox.idempotency_key, sandbox.request_hash);
-}
-
-Result<> Records::SetEndTime(std::string_view id, Time end_at) {
-  return Execute(*database_, "UPDATE sandboxes SET end_at_ms = ? WHERE id = ?",
-                 Milliseconds(end_at), std::string(id));
-}
-
-Result<> Records::EndSandbox(std::string_view id, std::string_view reason, Time now) {
-  return Execute(*database_,
-                 "UPDATE sandboxes SET end_reason = ?, end_at_ms = ? "
-                 "WHERE id = ? AND end_reason IS NULL",
-                 std::string(reason), Milliseconds(now), std::string(id));
-}
-
-Result<std::vector<SandboxRecord>> Records::RunningSandboxes() {
-  return SelectSandboxes(*database_, "end_reason IS NULL ORDER BY started_at_ms");
+Result<std::optional<SandboxRecord>> Records::FindSandbox(std::string_view id) {
+  return First(database_->Select<SandboxRecord>("sandboxes WHERE id = ?", id));
 }
 
 Result<std::optional<SandboxRecord>> Records::FindByIdempotencyKey(std::string_view key) {
-  auto found = TRY(SelectSandboxes(*database_, "idempotency_key = ?", std::string(key)));
-  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+  return First(database_->Select<SandboxRecord>("sandboxes WHERE idempotency_key = ?", key));
 }
 
-Result<> Records::ForgetEndedBefore(Time time) {
-  return Execute(*database_, "DELETE FROM sandboxes WHERE end_reason IS NOT NULL AND end_at_ms < ?",
-                 Milliseconds(time));
+Result<std::vector<SandboxRecord>> Records::LiveSandboxes() {
+  auto live = TRY(database_->Select<SandboxRecord>("sandboxes WHERE state <> 'ended'"));
+  std::ranges::sort(live, {}, &SandboxRecord::started_at);
+  return live;
+}
+
+Result<std::vector<SandboxRecord>> Records::ListSandboxes(std::optional<State> state,
+                                                          const PageQuery& page) {
+  // A unary plus keeps SQLite from walking the index of all, when it can use that of the live.
+  const bool live = state && state != State::kEnded;
+  return database_->Select<SandboxRecord>(
+      fmt::format("sandboxes WHERE {1} ? IN ('', state) AND ({0}started_at_ms, id) < (?, ?) "
+                  "ORDER BY {0}started_at_ms DESC, id DESC LIMIT ?",
+                  live ? "+" : "", live ? "state <> 'ended' AND" : ""),
+      state ? NameOf(*state) : "", page.before.first, page.before.second, page.limit);
+}
+
+Result<bool> Records::ForgetEndedBefore(Time time) {
+  const auto ids = TRY(database_->Query<std::string>(
+      "SELECT id FROM sandboxes WHERE state = 'ended' AND end_at_ms < ? LIMIT 20", time));
+  TRY(database_->Atomically([&]() -> Result<> {
+    for (const std::string& id : ids) {
+      TRY(database_->Execute("DELETE FROM events WHERE sandbox_id = ?", id));
+      TRY(database_->Execute("DELETE FROM snapshots WHERE sandbox_id = ? AND rolling = 1", id));
+      TRY(database_->Execute("DELETE FROM sandboxes WHERE id = ?", id));
+    }
+    return {};
+  }));
+  return !ids.empty();
 }
 
 Result<TemplateUse> Records::UseOfTemplate(std::string_view id) {
-  return Caught([&]() -> Result<TemplateUse> {
-    SQLite::Statement row(*database_,
-                          "SELECT sandboxes, last_at_ms FROM template_use WHERE template_id = ?");
-    row.bind(1, std::string(id));
-    if (!row.executeStep()) return TemplateUse();
-    return TemplateUse{row.getColumn(0).getInt64(), TimeIn(row.getColumn(1))};
+  return TRY(First(database_->Select<TemplateUse>("template_use WHERE template_id = ?", id)))
+      .value_or(TemplateUse());
+}
+
+Result<> Records::AddSnapshot(const SnapshotRecord& snapshot) {
+  return database_->Atomically([&]() -> Result<> {
+    TRY(database_->Execute("DELETE FROM snapshots WHERE name = ?", snapshot.name));
+    return database_->Put("snapshots", snapshot);
   });
+}
+
+Result<> Records::DeleteSnapshot(std::string_view id) {
+  return database_->Execute("DELETE FROM snapshots WHERE id = ?", id);
+}
+
+Result<std::optional<SnapshotRecord>> Records::FindSnapshot(std::string_view id_or_name) {
+  return First(
+      database_->Select<SnapshotRecord>("snapshots WHERE id = ?1 OR name = ?1", id_or_name));
+}
+
+Result<std::vector<SnapshotRecord>> Records::ListSnapshots(std::string_view sandbox_id,
+                                                           std::string_view id_or_name,
+                                                           const PageQuery& page) {
+  return database_->Select<SnapshotRecord>(
+      "snapshots WHERE rolling = 0 AND ?1 IN ('', sandbox_id) "
+      "AND ?2 IN ('', id, id || ':default', name, substr(name, 1, instr(name, ':') - 1)) "
+      "AND (created_at_ms, id) < (?3, ?4) ORDER BY created_at_ms DESC, id DESC LIMIT ?5",
+      sandbox_id, id_or_name, page.before.first, page.before.second, page.limit);
+}
+
+Result<std::vector<SnapshotRecord>> Records::SnapshotsOf(std::string_view sandbox_id) {
+  return database_->Select<SnapshotRecord>(
+      "snapshots WHERE sandbox_id = ? ORDER BY created_at_ms DESC, id DESC", sandbox_id);
+}
+
+Result<bool> Records::RefersTo(std::string_view artifact) {
+  return !TRY(database_->Query<int>("SELECT 1 FROM sandboxes WHERE artifact = ?1 UNION ALL "
+                                    "SELECT 1 FROM snapshots WHERE artifact = ?1",
+                                    artifact))
+              .empty();
+}
+
+Result<std::vector<std::string>> Records::ArtifactsInUse() {
+  return database_->Query<std::string>(
+      "WITH users AS (SELECT kit, image, artifact FROM sandboxes WHERE state <> 'ended' "
+      "UNION ALL SELECT kit, image, artifact FROM snapshots) "
+      "SELECT kit FROM users UNION SELECT image FROM users UNION SELECT artifact FROM users");
+}
+
+Result<> Records::AddEvents(std::span<const Event> events) {
+  return database_->Atomically([&]() -> Result<> {
+    for (const Event& event : events) {
+      const auto added = TRY(database_->Query<int64_t>(
+          "INSERT INTO events SELECT ?1, COALESCE(MAX(sequence), 0) + 1, ?2, ?3, ?4 "
+          "FROM events WHERE sandbox_id = ?1 RETURNING sequence",
+          event.sandbox_id, event.at, event.kind, event.detail));
+      if (added.front() <= kMaxEvents) continue;
+      TRY(database_->Execute("DELETE FROM events WHERE sandbox_id = ? AND sequence <= ?",
+                             event.sandbox_id, added.front() - kMaxEvents));
+    }
+    return {};
+  });
+}
+
+Result<std::vector<Event>> Records::EventsOf(std::string_view sandbox_id, int64_t after_sequence,
+                                             size_t limit) {
+  return database_->Select<Event>(
+      "events WHERE sandbox_id = ? AND sequence > ? ORDER BY sequence LIMIT ?", sandbox_id,
+      after_sequence, limit);
 }
 
 }  // namespace berth::records

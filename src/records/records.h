@@ -3,40 +3,30 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "base/async.h"
 #include "base/fd.h"
-#include "base/text.h"
-#include "base/time.h"
-
-namespace SQLite {
-class Database;
-}
+#include "records/types.h"
 
 namespace berth::records {
 
-struct SandboxRecord {
-  std::string id;
-  std::string template_id;
-  std::string access_token;
-  uint32_t slot = 0;
-  uint32_t vcpus = 0;
-  uint32_t memory_mib = 0;
-  uint32_t disk_mib = 0;
-  Time started_at;
-  Time end_at;
-  StringMap metadata;
-  std::string idempotency_key;  // Empty if the create had none.
-  std::string request_hash;     // Of the create that had that key.
-  std::string end_reason;       // Empty while it runs.
+class Database;
 
-  bool operator==(const SandboxRecord&) const = default;
-};
+// Of each sandbox. Older ones are dropped.
+inline constexpr int64_t kMaxEvents = 10'000;
 
 struct TemplateUse {
   int64_t count = 0;
-  std::optional<Time> last;
+  Time last;
+};
+
+// Up to `limit` rows, newest first, from those before a time and id.
+struct PageQuery {
+  size_t limit = 100;
+  std::pair<Time, std::string> before = {kNever, ""};
 };
 
 // A write has reached the operating system when it returns, so it survives a crash of the server.
@@ -47,6 +37,11 @@ class Records {
   Records(Records&&) noexcept;
   ~Records();
 
+  // Makes the writes so far survive a power cut.
+  Task<Result<>> Sync();
+  // Removes the last traces of what has been deleted or overwritten. It is quick after Sync.
+  Result<> Scrub();
+
   // Empty if it was never set.
   Result<std::string> Setting(std::string_view name);
   Result<> SetSetting(std::string_view name, std::string_view value);
@@ -55,19 +50,48 @@ class Records {
   Result<> SetApiKey(std::string_view name, std::string_view key);
   Result<bool> HasApiKey(std::string_view key);
 
-  Result<> AddSandbox(const SandboxRecord& sandbox);
-  Result<> SetEndTime(std::string_view id, Time end_at);
-  Result<> EndSandbox(std::string_view id, std::string_view reason, Time now);
-  Result<std::vector<SandboxRecord>> RunningSandboxes();
+  // Adds it, or replaces it.
+  Result<> PutSandbox(const SandboxRecord& sandbox);
+  Result<> SetUsage(std::span<const SandboxRecord* const> sandboxes);
+  Result<std::optional<SandboxRecord>> FindSandbox(std::string_view id);
   Result<std::optional<SandboxRecord>> FindByIdempotencyKey(std::string_view key);
-  Result<> ForgetEndedBefore(Time time);
+  // Those that have not ended, oldest first.
+  Result<std::vector<SandboxRecord>> LiveSandboxes();
+  Result<std::vector<SandboxRecord>> ListSandboxes(std::optional<State> state,
+                                                   const PageQuery& page);
+  // Deletes some of them, with their events and rolling snapshots. True if there may be more.
+  Result<bool> ForgetEndedBefore(Time time);
   // How many sandboxes were ever made from it, and when the last was.
   Result<TemplateUse> UseOfTemplate(std::string_view id);
 
- private:
-  explicit Records(std::unique_ptr<SQLite::Database> database);
+  // Takes the place of any other with its name.
+  Result<> AddSnapshot(const SnapshotRecord& snapshot);
+  Result<> DeleteSnapshot(std::string_view id);
+  Result<std::optional<SnapshotRecord>> FindSnapshot(std::string_view id_or_name);
+  // Leaves out rolling snapshots. An empty filter admits all; a name without a tag, all of its
+  // tags.
+  Result<std::vector<SnapshotRecord>> ListSnapshots(std::string_view sandbox_id,
+                                                    std::string_view id_or_name,
+                                                    const PageQuery& page);
+  // Newest first.
+  Result<std::vector<SnapshotRecord>> SnapshotsOf(std::string_view sandbox_id);
 
-  std::unique_ptr<SQLite::Database> database_;
+  // Whether a snapshot or a sandbox is saved as this artifact.
+  Result<bool> RefersTo(std::string_view artifact);
+  // Those, and the kits and images of snapshots and live sandboxes.
+  Result<std::vector<std::string>> ArtifactsInUse();
+
+  // Gives each the next number of its sandbox.
+  Result<> AddEvents(std::span<const Event> events);
+  // Oldest first.
+  Result<std::vector<Event>> EventsOf(std::string_view sandbox_id, int64_t after_sequence,
+                                      size_t limit);
+
+ private:
+  Records(std::unique_ptr<Database> database, UniqueFd log);
+
+  std::unique_ptr<Database> database_;
+  UniqueFd log_;  // SQLite's write-ahead log.
 };
 
 }  // namespace berth::records

@@ -3,50 +3,247 @@
 #include "base/log.h"
 
 namespace berth::sandbox {
+namespace {
 
-Sandbox::Sandbox(const Executor& executor, records::Records& records, records::SandboxRecord record,
-                 std::unique_ptr<Guest> guest)
-    : records_(records), record_(std::move(record)), guest_(std::move(guest)), changed_(executor) {}
+using records::SandboxRecord;
 
-Result<> Sandbox::SetEndTime(Time end_at) {
-  TRY(records_.SetEndTime(record_.id, end_at));
-  record_.end_at = end_at;
-  changed_.NotifyAll();
+constexpr auto kRetryTime = 10s;
+constexpr auto kQuietTime = 20s;
+constexpr auto kLeastTimeAfterWaking = 300s;
+
+std::string_view EventOf(Change change) {
+  constexpr auto kEvents =
+      std::to_array<std::string_view>({"paused", "paused", "parked", "resumed", "rolled back"});
+  return kEvents.at(static_cast<size_t>(change));
+}
+
+}  // namespace
+
+Sandbox::Sandbox(Host& host, SandboxRecord record)
+    : host_(host),
+      record_(std::move(record)),
+      journal_(host.history, record_.id),
+      moments_{.active = Now(), .snapshot = Now()},
+      turns_(host.executor),
+      changed_(host.executor) {}
+
+void Sandbox::Attach(std::shared_ptr<Guest> guest, launch::Seat seat) {
+  seat_ = std::move(seat);
+  if (guest != guest_) LetGo();
+  if (guest) {
+    if (!std::exchange(guest_, guest)) host_.tasks.Spawn(Watch(shared_from_this(), guest));
+    meter_.Start(guest->machine());
+  }
+  moments_ = {.active = Now(), .snapshot = Now()};
+}
+
+void Sandbox::LetGo() {
+  if (const auto guest = std::exchange(guest_, nullptr)) guest->Destroy();
+  moments_.let_go = records::kNever;
+}
+
+Result<> Sandbox::CheckAlive() const {
+  TRY(Next(state(), Change::kEnd));
   return {};
 }
 
-void Sandbox::End(std::string_view reason) {
-  if (!running()) return;
-  record_.end_reason = reason;
-  // Ending must work on a full disk too. The next start finds the slot gone and mends the record.
-  if (const auto written = records_.EndSandbox(record_.id, reason, Now()); !written) {
-    LogError("sandbox {}: {}", record_.id, written.error().message);
+Time Sandbox::FreshEndTime(std::chrono::seconds timeout) const {
+  return record_.policy.timeout == 0s ? records::kNever : Now() + timeout;
+}
+
+SandboxRecord Sandbox::Woken() const {
+  SandboxRecord next = record_;
+  if (state() == State::kPaused) {
+    next.end_at = FreshEndTime(std::max(next.policy.timeout, kLeastTimeAfterWaking));
   }
-  guest_->client().Close();
-  guest_->machine().Destroy();
+  return next;
+}
+
+int64_t Sandbox::StoredBytes() const {
+  return state() == State::kRunning ? guest_->machine().DiskBytes() : record_.saved.stored_bytes;
+}
+
+// The record is synced both ways: a power cut must neither lose a pause, nor bring back a state
+// that the sandbox has since left behind.
+Task<Result<>> Sandbox::Apply(Change change, SandboxRecord next, json::object detail) {
+  next.state = CO_TRY(Next(state(), change));
+  CO_TRY(host_.records.PutSandbox(next));
+  const Result<> synced = co_await host_.records.Sync();
+  CO_TRY(CheckAlive());
+  if (!synced) {
+    std::ignore = host_.records.PutSandbox(record_);
+    co_return synced;
+  }
+  record_ = std::move(next);
+  journal_.Add(EventOf(change), std::move(detail));
+  changed_.NotifyAll();
+  co_return Ok();
+}
+
+Task<Result<>> Sandbox::Edit(std::function<Result<>(SandboxRecord&)> edit) {
+  const auto turn = co_await turns_.Take();
+  CO_TRY(CheckAlive());
+  SandboxRecord next = record_;
+  CO_TRY(edit(next));
+  CO_TRY(host_.records.PutSandbox(next));
+  record_ = std::move(next);
+  changed_.NotifyAll();
+  co_return state() == State::kRunning ? Ok() : co_await host_.records.Sync();
+}
+
+void Sandbox::End(std::string_view reason, std::string_view cause) {
+  if (!CheckAlive()) return;
+  Measure();
+  const Snapshot last_use = OwnSnapshot();
+  record_ = Ended(std::move(record_), reason);
+  // Ending must work on a full disk too. The next start finds the slot gone and mends the record.
+  Result<> written = host_.records.PutSandbox(record_);
+  // After a fault, rolling snapshots are all that is left of its work.
+  if (written && (reason == kKilled || reason == kTimedOut)) {
+    written = host_.catalog.Thin(record_.id, 0);
+  }
+  if (!written) LogError("sandbox {}: {}", record_.id, written.error().message);
+  json::object detail = {{"reason", reason}};
+  if (!cause.empty()) detail["cause"] = cause;
+  journal_.Add("ended", std::move(detail));
+  LetGo();
+  seat_.reset();
   changed_.NotifyAll();
 }
 
-Task<> Sandbox::Supervise() { co_await Race(Expire(), WatchEngine()); }
+Task<Result<Sandbox::Visit>> Sandbox::Peek() {
+  if (occupied()) co_await turns_.Take();
+  if (state() != State::kRunning) co_return Fail(Code::kNotFound, "the sandbox was not found");
+  co_return Visit{guest_, guest_->client()};
+}
 
-Task<> Sandbox::WaitForEnd(Clock::duration limit) {
+Task<Result<Sandbox::Visit>> Sandbox::Enter() {
+  std::shared_ptr<void> turn;
+  if (occupied() || state() != State::kRunning) turn = co_await turns_.Take();
+  if (WakesOnTraffic(record_)) CO_TRY(co_await Resume(Woken(), /*memory=*/true, "traffic"));
+  if (state() != State::kRunning) co_return Fail(Code::kNotFound, "the sandbox was not found");
+  ++visitors_;
+  const auto leave = [self = shared_from_this()](void*) {
+    --self->visitors_;
+    self->moments_.active = Now();
+    self->meter_.MarkStale();
+    self->trimmed_ = false;
+  };
+  co_return Visit{guest_, guest_->client(), {this, leave}};
+}
+
+Task<> Sandbox::WaitUntilGone(const Guest& guest, Clock::duration limit) {
   const Clock::time_point deadline = Clock::now() + limit;
-  while (running() && Clock::now() < deadline) co_await changed_.WaitFor(deadline - Clock::now());
-}
-
-Task<> Sandbox::Expire() {
-  // The end time is on the wall clock, which can jump, so look at it again each minute.
-  while (running() && Now() < record_.end_at) {
-    co_await changed_.WaitFor(std::min<Clock::duration>(record_.end_at - Now(), 1min));
+  while (state() == State::kRunning && guest_.get() == &guest && Clock::now() < deadline) {
+    co_await changed_.WaitFor(deadline - Clock::now());
   }
-  End(kTimedOut);
 }
 
-Task<> Sandbox::WatchEngine() {
-  co_await Race(guest_->machine().WaitForExit(), guest_->ReportMemoryPressure());
-  if (!running()) co_return;
-  LogError("sandbox {}: the engine exited: {}", record_.id, guest_->machine().Log());
-  End(kEngineFault);
+Task<> Sandbox::Supervise() {
+  std::shared_ptr<void> turn;
+  while (CheckAlive()) {
+    if (in_use()) moments_.active = Now();
+    const auto [due, duty] = NextDuty(record_, moments_);
+    if (Now() < due) {
+      turn.reset();
+      // Times are on the wall clock, which can jump, so look at it again each minute.
+      const Clock::duration wait = std::min<std::chrono::milliseconds>(due - Now(), 1min);
+      co_await changed_.WaitFor(duty == Duty::kNone ? Clock::duration::max() : wait);
+    } else if (!turn) {
+      turn = co_await turns_.Take();
+    } else if (const auto done = co_await Perform(duty, std::move(turn)); !done && CheckAlive()) {
+      LogError("sandbox {}: {}", record_.id, done.error().message);
+      const Error error = NoticeFullDisk(done.error());
+      const bool for_users = error.code == Code::kDiskFull || error.code == Code::kUnavailable;
+      journal_.Add("failed", {{"action", duty == Duty::kSnapshot ? "snapshot" : "pause"},
+                              {"error", for_users ? error.message : "see the server's log"}});
+      if (duty != Duty::kSnapshot) moments_.retry = Now() + kRetryTime;
+    }
+  }
+}
+
+Task<Result<>> Sandbox::Perform(Duty duty, std::shared_ptr<void> turn) {
+  const records::Policy policy = record_.policy;
+  if (duty == Duty::kTimeOut && policy.pause_on_timeout) {
+    co_return co_await Suspend(Change::kPause, {.memory = policy.pause_memory, .cause = "timeout"});
+  }
+  if (duty == Duty::kTimeOut) End(kTimedOut);
+  if (duty == Duty::kExpire) End(kTimedOut, "paused retention");
+  if (duty == Duty::kLetGo) LetGo();
+  if (duty == Duty::kIdle) {
+    Measure();
+    if (interrupted()) moments_.active = Now();
+    if (Now() < moments_.active + policy.idle_timeout) co_return Ok();
+    if (!policy.kill_on_idle) co_return co_await Suspend(Change::kIdle, {.cause = "idle"});
+    End(kTimedOut, "idle");
+  }
+  if (duty == Duty::kSnapshot) {
+    auto snapshot = co_await Capture({.memory = true, .disk = true});
+    moments_.snapshot = Now();
+    turn.reset();
+    CO_TRY(co_await Publish(CO_TRY(std::move(snapshot)), "", /*rolling=*/true));
+    const bool erased = record_.end_reason == kKilled;
+    co_return host_.catalog.Thin(record_.id, erased ? 0 : policy.snapshots_to_keep);
+  }
+  co_return Ok();
+}
+
+Task<> Sandbox::Watch(std::shared_ptr<Sandbox> self, std::shared_ptr<Guest> guest) {
+  co_await Race(guest->machine().WaitForExit(), guest->ReportMemoryPressure());
+  if (self->guest_ != guest) co_return;
+  const bool out_of_memory = co_await guest->machine().RanOutOfMemory();
+  if (self->guest_ != guest) co_return;
+  LogError("sandbox {}: the engine exited: {}", self->record_.id, guest->machine().Log());
+  if (self->state() == State::kRunning) self->End(out_of_memory ? kOutOfMemory : kEngineFault);
+  self->LetGo();
+}
+
+void Sandbox::Measure() {
+  if (state() != State::kRunning || !guest_) return;
+  meter_.Measure(guest_->machine(), record_.usage);
+  if (!meter_.working()) return;
+  moments_.active = Now();
+  trimmed_ = false;
+}
+
+void Sandbox::Tick() {
+  if (state() != State::kRunning || occupied()) return;
+  Measure();
+  const bool due_a_trim = !trimmed_ && !in_use() && Now() > moments_.active + kQuietTime;
+  if ((meter_.stale() || due_a_trim) && !std::exchange(tending_, true)) {
+    host_.tasks.Spawn(Tend(shared_from_this()));
+  } else {
+    meter_.AddSample(record_.shape.size);
+  }
+}
+
+Task<> Sandbox::Tend(std::shared_ptr<Sandbox> self) {
+  const auto guest = self->guest_;
+  if (guest && Now() > self->moments_.active + kQuietTime && !std::exchange(self->trimmed_, true)) {
+    std::ignore = co_await guest->Tell(wire::kTrimPath);
+  }
+  std::ignore = co_await self->AskGuest();
+  self->meter_.AddSample(self->record_.shape.size);
+  self->tending_ = false;
+}
+
+Task<> Sandbox::Survey() {
+  if (occupied()) co_await turns_.Take();
+  if (state() != State::kRunning) co_return;
+  Measure();
+  std::ignore = co_await AskGuest();
+  if (meter_.samples().empty()) meter_.AddSample(record_.shape.size);
+}
+
+Task<Result<>> Sandbox::AskGuest() {
+  const auto guest = guest_;
+  if (state() != State::kRunning) co_return CheckAlive();
+  const wire::Report report = CO_TRY(co_await guest->Report(host_.launcher.start_limit() / 6));
+  meter_.Note(guest->machine(), report);
+  for (const auto& [pid, message] : report.unheard_ends) {
+    journal_.Exit(ParseNumber<int64_t>(pid).value_or(0), CO_TRY(ParseObject(message)));
+  }
+  co_return Ok();
 }
 
 }  // namespace berth::sandbox

@@ -1,43 +1,131 @@
-// One running sandbox.
+// One sandbox, from its start to its end.
 #pragma once
 
 #include <memory>
 
-#include "records/records.h"
-#include "sandbox/guest.h"
+#include "sandbox/host.h"
+#include "sandbox/journal.h"
+#include "sandbox/lifecycle.h"
+#include "sandbox/meter.h"
 
 namespace berth::sandbox {
 
-// Why a sandbox ended, as its record keeps it.
-inline constexpr std::string_view kKilled = "killed";
-inline constexpr std::string_view kTimedOut = "timeout";
-inline constexpr std::string_view kEngineFault = "engine fault";
-inline constexpr std::string_view kLost = "lost while the server was down";
+struct PauseOptions {
+  bool memory = true;
+  bool require_healthy_guest = false;
+  std::string_view cause = "request";
+};
 
-class Sandbox {
+struct ResumeOptions {
+  std::chrono::seconds timeout{};
+  bool memory = true;
+  // Picks the size, given the present one.
+  std::function<Result<slot::Size>(slot::Size)> resize;
+};
+
+// Calls that change it take turns, so concurrent ones act as if made in some order. End alone does
+// not wait: a call that it overtakes fails with kNotFound. Each writes the record before it
+// returns, and one that fails leaves the sandbox as it was.
+class Sandbox : public std::enable_shared_from_this<Sandbox> {
  public:
-  Sandbox(const Executor& executor, records::Records& records, records::SandboxRecord record,
-          std::unique_ptr<Guest> guest);
+  // One request's use of the guest. The sandbox is not idle while it lives.
+  struct Visit {
+    std::shared_ptr<Guest> guest;
+    std::shared_ptr<http::Client> client;
+    std::shared_ptr<void> presence;
+  };
+
+  Sandbox(Host& host, records::SandboxRecord record);
+  // For one that runs: hands it its guest, whose counter stands at the record's `slot_cpu`.
+  void Attach(std::shared_ptr<Guest> guest, launch::Seat seat);
+  // Carries out its duties until it has ended.
+  Task<> Supervise();
 
   const records::SandboxRecord& record() const { return record_; }
-  bool running() const { return record_.end_reason.empty(); }
-  http::Client& client() { return guest_->client(); }
+  State state() const { return record_.state; }
+  Journal& journal() { return journal_; }
+  const Meter& meter() const { return meter_; }
+  // What its own disk or saved state takes up on the host.
+  int64_t StoredBytes() const;
 
-  Result<> SetEndTime(Time end_at);
-  // Cuts its streams and destroys its machine. The first reason stays.
-  void End(std::string_view reason);
-  // Returns once the sandbox has ended, which it sees to at its end time or if the engine dies.
-  Task<> Supervise();
-  // Returns once the sandbox has ended, or after `limit`.
-  Task<> WaitForEnd(Clock::duration limit);
+  // Wakes it if it wakes on traffic. Fails with kNotFound if it does not run then.
+  Task<Result<Visit>> Enter();
+  // The same for a look that neither wakes it nor counts as activity.
+  Task<Result<Visit>> Peek();
+  // Returns once that guest is no longer the one that runs, or after `limit`.
+  Task<> WaitUntilGone(const Guest& guest, Clock::duration limit);
+
+  // Changes its end time or policy.
+  Task<Result<>> Edit(std::function<Result<>(records::SandboxRecord&)> edit);
+  Task<Result<>> Pause(PauseOptions options);
+  // Resumes it if it is paused, and then gives true. It only ever moves the end time later.
+  Task<Result<bool>> Connect(ResumeOptions options);
+  // Its present state, to start forks from. It would not survive a restart of the server.
+  Task<Result<Snapshot>> Copy();
+  Task<Result<records::SnapshotRecord>> TakeSnapshot(std::string name, bool memory);
+  // Leaves it running, with the snapshot's memory and disk in place of its own.
+  Task<Result<>> RollBack(records::SnapshotRecord snapshot);
+  // Cuts its streams and erases it. The first reason stays.
+  void End(std::string_view reason, std::string_view cause = {});
+
+  // Measures it, and takes a sample for its metrics.
+  void Tick();
+  // Brings its usage up to now.
+  void Measure();
+  // The same, and asks the guest for its figures and for ends that nobody heard.
+  Task<> Survey();
+
+  // For relieving the host's memory.
+  bool occupied() const { return !turns_.idle(); }
+  bool in_use() const { return visitors_ > 0; }
+  Time last_active() const { return moments_.active; }
+  bool frozen() const { return guest_ && state() != State::kRunning; }
+  void LetGo();
+  Task<Result<>> Park();
+  Task<Result<>> Unpark();
+  // Whether it was parked in the middle of something, and should go on as soon as it can.
+  bool interrupted() const { return state() == State::kParked && interrupted_; }
+
+  // For the server's start and stop.
+  Task<> Thaw();
+  // Waits for calls under way, pauses it if asked, and lets no other call begin.
+  Task<> Retire(bool pause);
 
  private:
-  Task<> Expire();
-  Task<> WatchEngine();
+  // In saving.cc, as are the calls above that move it between memory and disk. They need the turn.
+  Task<Result<Snapshot>> Save(slot::Parts parts, bool require_healthy_guest);
+  Task<Result<Snapshot>> Capture(slot::Parts parts);
+  Task<Result<>> Suspend(Change change, PauseOptions options);
+  Task<Result<>> Resume(records::SandboxRecord next, bool memory, std::string_view cause);
+  Task<Result<>> Replace(Change change, Snapshot snapshot, records::SandboxRecord next,
+                         json::object detail);
+  Task<Result<records::SnapshotRecord>> Publish(Snapshot snapshot, std::string name, bool rolling);
 
-  records::Records& records_;
+  // The one way in which its state changes, but for End.
+  Task<Result<>> Apply(Change change, records::SandboxRecord next, json::object detail);
+  Result<> CheckAlive() const;
+  Snapshot OwnSnapshot() { return host_.store.Keep(record_.shape, record_.saved); }
+  Time FreshEndTime(std::chrono::seconds timeout) const;
+  // Its record, with the end time that it gets if it starts again without being told one.
+  records::SandboxRecord Woken() const;
+  Task<Result<>> Perform(Duty duty, std::shared_ptr<void> turn);
+  Task<Result<>> AskGuest();
+  static Task<> Watch(std::shared_ptr<Sandbox> self, std::shared_ptr<Guest> guest);
+  static Task<> Tend(std::shared_ptr<Sandbox> self);
+
+  Host& host_;
   records::SandboxRecord record_;
-  std::unique_ptr<Guest> guest_;
+  std::shared_ptr<Guest> guest_;  // Also for a while after a pause, frozen.
+  launch::Seat seat_;
+  Journal journal_;
+  Meter meter_;
+  Moments moments_;
+  size_t visitors_ = 0;
+  bool interrupted_ = false;
+  bool tending_ = false;
+  bool trimmed_ = true;
+  Turns turns_;
+  std::shared_ptr<void> last_turn_;
   Signal changed_;
 };
 

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "api/e2b/routes.h"
+#include "api/native/routes.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/stop_signal.h"
@@ -32,53 +33,80 @@ Task<Result<records::Records>> Settle(const DataFolder& folder, engine::HelperCl
   co_return records::Records::Open(kRecordsFile);
 }
 
-Result<sandbox::Template> BaseTemplate(const Settings& settings) {
+Result<launch::Template> BaseTemplate(const Settings& settings) {
   const fs::path image = settings.helper.programs / "images/base.erofs";
   struct stat status{};
   TRY(Check(stat(image.c_str(), &status), "scripts/build has not made {}", image.native()));
   // Shaped as a UUID, and the same for as long as the image is.
   const std::string hex = Hex(Sha256(fmt::format("{} {}", status.st_mtime, status.st_size)));
-  return sandbox::Template{
+  return launch::Template{
       .id = "base",
       .build_id = fmt::format("{}-{}-8{}-8{}-{}", hex.substr(0, 8), hex.substr(8, 4),
                               hex.substr(12, 3), hex.substr(15, 3), hex.substr(18, 12)),
       .built_at = Time(std::chrono::seconds(status.st_mtime)),
       .size = settings.base_size,
+      .max_size = {std::max(settings.max_size.vcpus, settings.base_size.vcpus),
+                   std::max(settings.max_size.memory_mib, settings.base_size.memory_mib),
+                   settings.base_size.disk_mib},
       .user = "user",
       .warm_up = "python -c 'import json, os, re' && node -e 0 && git --version && ls | cat"};
 }
 
+// What the server must learn of the host while it can still see it.
+struct Surroundings {
+  launch::Template base;
+  Result<> kvm;
+  std::string boot_id;
+  std::string domain;
+};
+
 class Server {
  public:
-  Server(const Executor& executor, const Settings& settings, engine::HelperClient& helper,
-         records::Records records, sandbox::Template base, const std::string& domain)
-      : helper_(helper),
+  Server(const Executor& executor, const Settings& settings, Surroundings surroundings,
+         engine::HelperClient& helper, records::Records records, launch::Admission::Measure gauge)
+      : surroundings_(std::move(surroundings)),
+        helper_(helper),
         records_(std::move(records)),
+        history_(executor, records_),
+        store_(executor, helper, records_),
+        catalog_(records_, store_),
         slots_(executor, helper),
-        launcher_(slots_, std::move(base), std::chrono::seconds(settings.start_seconds)),
-        fleet_(executor, records_, slots_, launcher_, settings.pool),
+        launcher_(executor, slots_, store_, surroundings_.base,
+                  std::chrono::seconds(settings.start_seconds)),
+        admission_(executor, settings.limits, std::move(gauge)),
+        pool_(executor, launcher_, admission_, settings.limits),
+        host_{executor, records_,   history_,
+              store_,   catalog_,   launcher_,
+              pool_,    admission_, std::chrono::seconds(settings.linger_seconds)},
+        fleet_(host_, slots_,
+               {std::chrono::seconds(settings.idle_seconds),
+                std::chrono::hours(settings.history_hours)}),
         ingress_(fleet_),
         router_(records_),
         stop_(executor) {
-    api::e2b::AddSandboxRoutes(router_, fleet_, records_, domain);
-    api::e2b::AddTemplateRoutes(router_, fleet_, records_);
+    api::e2b::AddMonitoringRoutes(router_, fleet_);
+    api::e2b::AddSandboxRoutes(router_, fleet_, surroundings_.domain);
+    api::e2b::AddLifecycleRoutes(router_, fleet_, surroundings_.domain);
+    api::e2b::AddSnapshotRoutes(router_, fleet_);
+    api::e2b::AddTemplateRoutes(router_, fleet_);
+    api::native::AddSandboxRoutes(router_, fleet_);
   }
 
-  Task<Result<>> Run(UniqueFd listener, std::string engine, Result<> kvm) {
-    Result<> outcome = co_await Start(std::move(engine), std::move(kvm));
+  Task<Result<>> Run(UniqueFd listener, std::string engine) {
+    Result<> outcome = co_await Start(std::move(engine));
     if (outcome) outcome = co_await Listen(std::move(listener));
     co_await fleet_.Stop();
     co_return outcome;
   }
 
  private:
-  Task<Result<>> Start(std::string engine, Result<> kvm) {
-    CO_TRY(co_await fleet_.Adopt());
+  Task<Result<>> Start(std::string engine) {
+    CO_TRY(co_await fleet_.Adopt(surroundings_.boot_id));
     const auto try_engine = [this](std::string_view name) {
       return launcher_.Use(name == kFirecracker ? engine::MakeFirecracker() : engine::MakeGvisor());
     };
     const std::string kept = CO_TRY(records_.Setting(kEngineSetting));
-    const auto choice = CO_TRY(co_await ChooseEngine(engine, kept, std::move(kvm), try_engine));
+    const auto choice = CO_TRY(co_await ChooseEngine(engine, kept, surroundings_.kvm, try_engine));
     CO_TRY(records_.SetSetting(kEngineSetting, choice.engine));
     LogInfo("engine: {}, because {}", choice.engine, choice.reason);
     co_return co_await fleet_.Start();
@@ -93,17 +121,37 @@ class Server {
       return ingress::Ingress::Takes(exchange) ? ingress_.Serve(exchange) : router_.Serve(exchange);
     }));
     const bool asked = co_await Race(stop_.Wait(), helper_.WaitForExit());
+    if (asked) co_await Retire(stop_.caught() == SIGPWR);
     serving.Cancel();
     co_await serving.Join();
     if (!asked) co_return Fail(Code::kInternal, "berth-helper has died; start the server again");
-    LogInfo("stopping; {} sandboxes keep running", fleet_.Running().size());
+    LogInfo("stopping; {} sandboxes keep running",
+            std::ranges::count(fleet_.Live(), records::State::kRunning,
+                               &records::SandboxRecord::state));
     co_return Ok();
   }
 
+  // An init system sends the same signal to restart a service as to shut the host down.
+  Task<> Retire(bool pause) {
+    if (!pause) {
+      const auto answer = co_await helper_.Call({slot::Verb::kShuttingDown});
+      pause = answer && answer->bytes == "yes";
+    }
+    if (pause) LogInfo("the host is shutting down; pausing every sandbox");
+    co_await fleet_.Retire(pause);
+  }
+
+  Surroundings surroundings_;
   engine::HelperClient& helper_;
   records::Records records_;
+  records::History history_;
+  artifacts::Store store_;
+  sandbox::Catalog catalog_;
   engine::Slots slots_;
-  fleet::Launcher launcher_;
+  launch::Launcher launcher_;
+  launch::Admission admission_;
+  launch::Pool pool_;
+  sandbox::Host host_;
   fleet::Fleet fleet_;
   ingress::Ingress ingress_;
   api::Router router_;
@@ -114,14 +162,17 @@ Task<Result<>> ServeWith(const Settings& settings, const DataFolder& folder,
                          engine::HelperClient& helper, UniqueFd listener) {
   const http::Endpoint endpoint = http::LocalEndpoint(listener.get());
   const std::string key = CO_TRY(folder.DraftEnv(endpoint));
-  sandbox::Template base = CO_TRY(BaseTemplate(settings));
-  Result<> kvm = CheckKvm(CO_TRY(ReadFile("/proc/cpuinfo")), "/dev/kvm");
+  Surroundings surroundings{
+      CO_TRY(BaseTemplate(settings)), CheckKvm(CO_TRY(ReadFile("/proc/cpuinfo")), "/dev/kvm"),
+      CO_TRY(ReadFile("/proc/sys/kernel/random/boot_id")), DomainOf(endpoint)};
   records::Records records = CO_TRY(co_await Settle(folder, helper));
   CO_TRY(records.SetApiKey("env", key));
+  auto gauge = CO_TRY(co_await launch::OpenMemoryGauge(helper));
+  const Executor executor = co_await asio::this_coro::executor;
   // Never destroyed, because that would destroy the running sandboxes.
-  auto* server = new Server(co_await asio::this_coro::executor, settings, helper,
-                            std::move(records), std::move(base), DomainOf(endpoint));
-  co_return co_await server->Run(std::move(listener), settings.engine, std::move(kvm));
+  auto* server = new Server(executor, settings, std::move(surroundings), helper, std::move(records),
+                            std::move(gauge));
+  co_return co_await server->Run(std::move(listener), settings.engine);
 }
 
 Task<Result<>> PruneWith(const DataFolder& folder, engine::HelperClient& helper) {
@@ -131,11 +182,24 @@ Task<Result<>> PruneWith(const DataFolder& folder, engine::HelperClient& helper)
   CO_TRY(co_await slots.Adopt({}));
   if (!co_await slots.Drain()) co_return Fail(Code::kInternal, "some slots could not be removed");
   if (!records) co_return Failure(records.error());
-  const auto running = CO_TRY(records->RunningSandboxes());
-  for (const auto& record : running)
-    CO_TRY(records->EndSandbox(record.id, sandbox::kKilled, Now()));
-  CO_TRY(records->SetSetting(kEngineSetting, ""));  // Nothing of that engine is left.
-  fmt::print("Ended {} sandboxes.\n", running.size());
+  artifacts::Store store(co_await asio::this_coro::executor, helper, *records);
+  sandbox::Catalog catalog(*records, store);
+  const auto live = CO_TRY(records->LiveSandboxes());
+  const auto end = [&](const records::SandboxRecord& record) -> Result<> {
+    TRY(records->PutSandbox(sandbox::Ended(record, sandbox::kKilled)));
+    return catalog.Thin(record.id, 0);
+  };
+  Result<> ended;
+  for (const auto& record : live) ended = ended ? end(record) : ended;
+  co_await store.Drain();
+  CO_TRY(ended);
+  CO_TRY(co_await store.Sweep());
+  fmt::print("Ended {} sandboxes.\n", live.size());
+  if (CO_TRY(records->ArtifactsInUse()).empty()) {
+    CO_TRY(records->SetSetting(kEngineSetting, ""));  // Nothing of that engine is left.
+  } else {
+    fmt::print("Snapshots are kept, in the data folder.\n");
+  }
   co_return Ok();
 }
 
@@ -151,11 +215,11 @@ Result<> RunWith(engine::HelperClient& helper, Task<Result<>> task) {
 
 }  // namespace
 
-fleet::PoolLimits Settings::DefaultPoolLimits() {
-  constexpr size_t kTypicalSandboxBytes = 48 << 20;
-  const size_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+launch::Limits Settings::DefaultLimits() {
+  const int64_t memory_mib = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) >> 20;
   // A launch spends part of its time waiting, so run more of them than there are processors.
-  return {.sandboxes = std::min<size_t>(memory / kTypicalSandboxBytes, 3500),
+  return {.sandboxes = 3500,
+          .memory_mib = memory_mib / 10 * 8,
           .launches = std::thread::hardware_concurrency() * 2};
 }
 
@@ -164,6 +228,7 @@ Result<> Serve(const Settings& settings) {
   const http::Endpoint endpoint = TRY(http::ParseEndpoint(settings.listen));
   const DataFolder folder = TRY(DataFolder::Lock(settings.data_folder));
   UniqueFd listener = TRY(http::Listen(endpoint));
+  signal(SIGHUP, SIG_IGN);  // A login session that ends sends it along with SIGTERM.
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/fd.h"
-#include "fleet/pool.h"
+#include "fleet/fleet.h"
 
 namespace berth::server {
 
@@ -15,12 +15,16 @@ struct Settings {
   engine::HelperOptions helper;
   int start_seconds = 30;
   slot::Size base_size{.vcpus = 2, .memory_mib = 512, .disk_mib = 10 * 1024};
-  fleet::PoolLimits pool = DefaultPoolLimits();
+  slot::Size max_size{.vcpus = 8, .memory_mib = 8 * 1024};
+  launch::Limits limits = DefaultLimits();
+  int linger_seconds = 60;
+  int idle_seconds = 0;
+  int history_hours = 7 * 24;
 
-  static fleet::PoolLimits DefaultPoolLimits();
+  static launch::Limits DefaultLimits();
 };
 
-// Serves until SIGTERM or SIGINT.
+// Serves until SIGTERM, SIGINT or SIGPWR.
 Result<> Serve(const Settings& settings);
 
 // With the server stopped, ends its sandboxes and removes what they left on the host.

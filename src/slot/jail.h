@@ -9,8 +9,12 @@ inline constexpr const char* kInitramfs = "initramfs";
 inline constexpr const char* kImage = "image";
 inline constexpr const char* kDisk = "disk";
 inline constexpr const char* kModules = "modules";
+// The snapshot that the guest was restored from.
 inline constexpr const char* kMemory = "memory";
 inline constexpr const char* kState = "state";
+// Where Firecracker writes its own.
+inline constexpr const char* kNewMemory = "new-memory";
+inline constexpr const char* kNewState = "new-state";
 
 // The host's end of the private link.
 inline constexpr const char* kInterface = "gw0";

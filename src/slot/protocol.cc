@@ -11,8 +11,8 @@ namespace {
 
 constexpr size_t kMaxBytes = 32 * 1024;
 constexpr size_t kMaxDescriptors = 8;
+// A reply starts with this, or else with its error's code.
 constexpr char kSucceeded = '+';
-constexpr char kFailed = '-';
 
 struct alignas(cmsghdr) Control {
   std::array<char, CMSG_SPACE(kMaxDescriptors * sizeof(int))> bytes{};
@@ -66,7 +66,8 @@ Result<Message> Receive(int socket) {
 }
 
 Result<> SendReply(int socket, const Result<Message>& reply) {
-  if (!reply) return Send(socket, kFailed + reply.error().message, {});
+  if (!reply)
+    return Send(socket, static_cast<char>(reply.error().code) + reply.error().message, {});
   std::vector<int> descriptors;
   for (const UniqueFd& fd : reply->descriptors) descriptors.push_back(fd.get());
   return Send(socket, kSucceeded + reply->bytes, descriptors);
@@ -74,10 +75,26 @@ Result<> SendReply(int socket, const Result<Message>& reply) {
 
 Result<Message> ReceiveReply(int socket) {
   Message reply = TRY(Receive(socket));
-  const bool succeeded = reply.bytes.front() == kSucceeded;
+  const char outcome = reply.bytes.front();
   reply.bytes.erase(0, 1);
-  if (!succeeded) return Fail(Code::kInternal, "{}", reply.bytes);
+  if (outcome != kSucceeded) return Fail(static_cast<Code>(outcome), "{}", reply.bytes);
   return reply;
+}
+
+int64_t HeldBytes(int use, int statistics) {
+  const std::string counters = ReadFrom(statistics).value_or("");
+  int64_t held = ParseNumber<int64_t>(Trim(ReadFrom(use).value_or(""))).value_or(0);
+  for (const std::string name : {"active_file", "inactive_file", "slab_reclaimable"}) {
+    held -= std::max(Counter(counters, name), Counter(counters, "total_" + name));  // v2 and v1.
+  }
+  return std::max<int64_t>(held, 0);
+}
+
+std::chrono::microseconds CpuTime(int use) {
+  const std::string text = ReadFrom(use).value_or("");
+  const auto v1_nanoseconds = ParseNumber<int64_t>(Trim(text));
+  return std::chrono::microseconds(v1_nanoseconds ? *v1_nanoseconds / 1000
+                                                  : Counter(text, "usage_usec"));
 }
 
 std::string ReadLog(int log) {

@@ -1,11 +1,14 @@
 // What the server may ask of berth-helper.
 //
 // A slot is one sandbox's place on the host: a uid, a cgroup, a network namespace and a folder, all
-// derived from its number. Requests carry numbers and plain names, never paths or arguments, so a
-// compromised server can do no more with them than manage its own sandboxes.
+// derived from its number. An artifact is an immutable folder with a name: an image, a snapshot, or
+// a kit, which is one build of the engine and of berth-guest. Requests carry numbers and plain
+// names, never paths or arguments, so a compromised server can do no more with them than manage its
+// own sandboxes.
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -14,6 +17,7 @@
 
 #include "base/fd.h"
 #include "base/result.h"
+#include "slot/shape.h"
 
 namespace berth::slot {
 
@@ -26,38 +30,56 @@ class Name {
   Name() = default;
   explicit Name(std::string_view text) { text.copy(bytes_.data(), bytes_.size()); }
   Result<std::string> Checked() const;
+  bool empty() const { return bytes_[0] == '\0'; }
 
  private:
   std::array<char, 64> bytes_{};
 };
 
-struct Size {
-  uint32_t vcpus = 0;
-  uint32_t memory_mib = 0;
-  uint32_t disk_mib = 0;
-};
+inline constexpr std::string_view kSnapshotPrefix = "snapshot-";
 
 enum class EngineKind : uint32_t { kGvisor, kFirecracker };
 
+// A snapshot's memory part restores a guest, files and all. Its disk part boots one.
+struct Parts {
+  bool memory = false;
+  bool disk = false;
+};
+
 enum class Verb : uint32_t {
-  kClaim,     // Replies with the uid that the server is to run as.
-  kInstall,   // Makes `engine` the one that later slots use.
-  kPublish,   // Moves the data folder's `env` file into place.
-  kList,      // Replies with the numbers of the slots that exist.
-  kSocket,    // Returns a TCP socket inside the slot's network namespace.
-  kPrepare,   // Makes the slot for image `name` and `size`, with its engine waiting. Gives Handles.
-  kAdopt,     // Gives the Handles of an earlier server's slot, or none if its engine has ended.
-  kBoot,      // Starts the guest from its image, at `size`.
-  kRestore,   // Starts the guest from snapshot `name`.
-  kSnapshot,  // Saves the guest as snapshot `name`, replacing any other of that name.
-  kRearm,     // Moves cgroup v2's memory alarm clear of present use. Replies "raised" or nothing.
-  kDestroy,   // Kills the slot's processes and removes all of it.
+  kClaim,         // Replies with the uid that the server is to run as.
+  kInstall,       // Makes `engine` the one in use. Replies with the names of its kit and the image.
+  kPublish,       // Moves the data folder's `env` file into place.
+  kGauges,        // Returns the memory files of all slots together, and /proc/meminfo.
+  kShuttingDown,  // Replies "yes" if the host is.
+
+  kListArtifacts,  // Returns a file of their names.
+  kSeal,           // Makes `artifact`, a snapshot, durable and checkable. Replies with its bytes.
+  kVerify,         // Checks that `parts` of a sealed snapshot are whole and can be used here.
+  kRemove,         // Deletes `artifact`.
+
+  kList,     // Replies with the numbers of the slots that exist.
+  kSocket,   // Returns a TCP socket inside the slot's network namespace.
+  kControl,  // Returns a connection to the engine's own API.
+  kPrepare,  // Makes the slot, with its engine waiting and any `artifact` as its disk. Gives
+             // Handles.
+  kAdopt,    // Gives the slot's Handles, or none if its engine has ended: then "oom" or nothing.
+  kRearm,    // Moves cgroup v2's memory alarm clear of present use. Replies "raised" or nothing.
+  kBoot,     // Starts the guest from its image, at `size`.
+  kRestore,  // Starts the guest from the memory of `artifact`.
+  kFreeze,   // Stops the guest, if the disk has room to save `parts` of it.
+  kThaw,     // Does nothing unless it is frozen.
+  kSave,     // Writes `parts` of the frozen guest as the new `artifact`.
+  kDestroy,  // Kills the slot's processes and removes all of it.
 };
 
 struct Request {
   Verb verb{};
   uint32_t slot = 0;
-  Name name;
+  Name artifact;
+  Parts parts;
+  Name kit;
+  Name image;
   Size size;
   EngineKind engine{};
 };
@@ -66,9 +88,13 @@ struct Request {
 enum Handle : size_t {
   kProcess,       // A pidfd of the engine.
   kMemoryEvents,  // Signals that memory is running short.
-  kLog,           // What the engine has printed, cut at a fixed size.
-  kFirstSocket,   // What kSocket would return, which saves the first connection a request.
-  kControl,       // A connection to the engine's own API, if it has one.
+  kMemoryUse,     // This and the next are what HeldBytes reads.
+  kMemoryStat,
+  kCpuUse,       // What CpuTime reads.
+  kDisk,         // The guest's writable disk, for its size only.
+  kLog,          // What the engine has printed, cut at a fixed size.
+  kFirstSocket,  // What kSocket would return, which saves the first connection a request.
+  kHandleCount,
 };
 
 // One datagram on a SOCK_SEQPACKET socket. A request comes with the socket for its reply.
@@ -83,6 +109,10 @@ Result<Message> Receive(int socket);
 
 Result<> SendReply(int socket, const Result<Message>& reply);
 Result<Message> ReceiveReply(int socket);
+
+// The memory of a cgroup that cannot be reclaimed, from its counter and its statistics.
+int64_t HeldBytes(int use, int statistics);
+std::chrono::microseconds CpuTime(int use);
 
 // The start of a kLog descriptor's text. A crash names its cause first, and then its stack.
 std::string ReadLog(int log);

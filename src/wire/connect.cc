@@ -6,7 +6,6 @@
 namespace berth::wire {
 namespace {
 
-constexpr size_t kPrefixBytes = 5;
 constexpr char kLastFlag = 0x02;
 
 struct Spelling {
@@ -38,6 +37,12 @@ template <class Key>
 const Spelling& Find(Key Spelling::* column, Key key) {
   const auto* row = std::ranges::find(kSpellings, key, column);
   return row == kSpellings.end() ? kSpellings.front() : *row;
+}
+
+size_t MessageSize(std::string_view frame) {
+  size_t size = 0;
+  for (const uint8_t byte : frame.substr(1, 4)) size = size << 8 | byte;
+  return size;
 }
 
 }  // namespace
@@ -89,12 +94,33 @@ Result<std::optional<Frame>> FrameSplitter::Next() {
     return Fail(Code::kInvalidArgument, "malformed frame: the flags {:#04x} are not supported",
                 static_cast<uint8_t>(rest.front()));
   }
-  size_t size = 0;
-  for (const uint8_t byte : rest.substr(1, 4)) size = size << 8 | byte;
+  const size_t size = MessageSize(rest);
   if (size > limit_) return Fail(Code::kTooLarge, "a message is larger than {} KiB", limit_ / 1024);
   if (rest.size() < kPrefixBytes + size) return std::nullopt;
   taken_ += kPrefixBytes + size;
   return Frame{rest.front() == kLastFlag, rest.substr(kPrefixBytes, size)};
+}
+
+void FrameSkimmer::Append(std::string_view bytes) {
+  const auto take = [&](size_t most) {
+    const std::string_view taken = bytes.substr(0, most);
+    bytes.remove_prefix(taken.size());
+    return taken;
+  };
+  while (!bytes.empty()) {
+    to_skip_ -= take(to_skip_).size();
+    if (frame_.size() < kPrefixBytes) frame_ += take(kPrefixBytes - frame_.size());
+    if (frame_.size() < kPrefixBytes) return;
+    const size_t size = MessageSize(frame_);
+    if (size > limit_) {
+      to_skip_ = size;
+    } else {
+      frame_ += take(kPrefixBytes + size - frame_.size());
+      if (frame_.size() < kPrefixBytes + size) return;
+      listener_(std::string_view(frame_).substr(kPrefixBytes));
+    }
+    frame_.clear();
+  }
 }
 
 }  // namespace berth::wire

@@ -4,6 +4,7 @@
 // big-endian 32-bit length and a message. The last frame of a reply tells how the call ended.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,6 +17,7 @@ namespace berth::wire {
 inline constexpr std::string_view kUnaryContentType = "application/json";
 inline constexpr std::string_view kStreamContentType = "application/connect+json";
 
+inline constexpr size_t kPrefixBytes = 5;
 inline constexpr size_t kMaxMessageBytes = 32 << 20;
 
 // A failed unary call answers with this HTTP status and `{"code":"not_found","message":"..."}`.
@@ -51,6 +53,23 @@ class FrameSplitter {
   size_t limit_;
   std::string buffer_;
   size_t taken_ = 0;
+};
+
+// Picks the short messages out of a stream, and passes over the others without keeping them.
+class FrameSkimmer {
+ public:
+  using Listener = std::function<void(std::string_view message)>;
+
+  FrameSkimmer(size_t max_message_bytes, Listener listener)
+      : limit_(max_message_bytes), listener_(std::move(listener)) {}
+
+  void Append(std::string_view bytes);
+
+ private:
+  size_t limit_;
+  Listener listener_;
+  std::string frame_;
+  size_t to_skip_ = 0;
 };
 
 }  // namespace berth::wire

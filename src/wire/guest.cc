@@ -21,4 +21,18 @@ std::string Init::Serialize() const {
                                        {"entropy", entropy}});
 }
 
+Result<Report> Report::Parse(std::string_view text) {
+  const json::object object = TRY(ParseObject(text));
+  return Report{
+      TRY(Required<int64_t>(object, "memoryUsed")), TRY(Required<int64_t>(object, "memoryCached")),
+      TRY(Required<int64_t>(object, "diskUsed")), TRY(Required<StringMap>(object, "unheardEnds"))};
+}
+
+std::string Report::Serialize() const {
+  return berth::Serialize(json::object{{"memoryUsed", memory_used},
+                                       {"memoryCached", memory_cached},
+                                       {"diskUsed", disk_used},
+                                       {"unheardEnds", ToJson(unheard_ends)}});
+}
+
 }  // namespace berth::wire

@@ -22,12 +22,19 @@ inline constexpr int kLinkPrefixLength = 30;
 inline constexpr const char* kHostMac = "02:be:00:00:00:01";
 inline constexpr const char* kGuestMac = "02:be:00:00:00:02";
 
-// Only the host calls these. Each is a POST that answers 204.
+// Only the host calls these. Each is a POST.
 inline constexpr std::string_view kInitPath = "/berth/init";
 // The host has seen the sandbox's memory run short.
 inline constexpr std::string_view kMemoryPath = "/berth/memory";
+// Answers with a Report.
+inline constexpr std::string_view kReportPath = "/berth/report";
+// Writes what is cached to the guest's disk.
+inline constexpr std::string_view kSyncPath = "/berth/sync";
+// The sandbox has gone quiet, and should give back what memory it can.
+inline constexpr std::string_view kTrimPath = "/berth/trim";
 
-// Turns a clone of a template into one particular sandbox.
+// Turns a clone into one particular sandbox. The guest drops its other connections, which led to
+// the host of its origin.
 struct Init {
   static Result<Init> Parse(std::string_view text);
   std::string Serialize() const;
@@ -37,6 +44,18 @@ struct Init {
   std::string workdir;  // Empty means the user's home.
   int64_t unix_time_ns = 0;
   std::string entropy;  // Printable, for the guest kernel's generator.
+};
+
+struct Report {
+  static Result<Report> Parse(std::string_view text);
+  std::string Serialize() const;
+
+  int64_t memory_used = 0;  // In bytes, as are the next.
+  int64_t memory_cached = 0;
+  int64_t disk_used = 0;
+  // The commands that have ended since the last report with nobody listening: each pid, in decimal,
+  // with its last event.
+  StringMap unheard_ends;
 };
 
 }  // namespace berth::wire

@@ -21,7 +21,7 @@ TEST(ListQuery, DecodesMetadataThreeTimes) {
 TEST(ListQuery, EveryMetadataPairMustMatch) {
   const SandboxRecord both{.id = "both", .metadata = {{"a", "1"}, {"b", "2"}, {"c", "3"}}};
   const SandboxRecord one{.id = "one", .metadata = {{"a", "1"}, {"c", "2"}}};
-  EXPECT_THAT(Must(Parse("metadata=a%3D1%26c%3D3")).Select({&both, &one}).sandboxes,
+  EXPECT_THAT(Must(Parse("metadata=a%3D1%26c%3D3")).Select({&both, &one}),
               testing::ElementsAre(&both));
 }
 
@@ -44,12 +44,17 @@ TEST(ListQuery, PagingGivesEachSandboxOnceAndInOrder) {
     const std::string query =
         fmt::format("order={}&limit={}", ascending ? "asc" : "desc", *rc::gen::inRange(1, 9));
     std::vector<const SandboxRecord*> seen;
-    Page page;
+    std::string token;
     do {
-      page = Must(Parse(query + "&nextToken=" + page.next_token)).Select(all);
-      RC_ASSERT(all.empty() || !page.sandboxes.empty());
-      seen.insert(seen.end(), page.sandboxes.begin(), page.sandboxes.end());
-    } while (!page.next_token.empty());
+      const ListQuery page = Must(Parse(query + "&nextToken=" + token));
+      const size_t before = seen.size();
+      const auto see = [&](const SandboxRecord* record) { return seen.emplace_back(record)->id; };
+      token = page.paging
+                  .Reply(page.Select(all), PositionOf,
+                         [&](auto* row) { return json::string(see(row)); })
+                  .headers.Get("X-Next-Token");
+      RC_ASSERT(all.empty() || seen.size() > before);
+    } while (!token.empty());
     if (!ascending) std::ranges::reverse(seen);
     RC_ASSERT(std::ranges::is_permutation(seen, all));
     RC_ASSERT(std::ranges::is_sorted(seen, {}, &SandboxRecord::started_at));

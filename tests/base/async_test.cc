@@ -12,6 +12,31 @@ Task<> Hang(int& unwound) {
   ADD_FAILURE() << "ran on after it was cancelled";
 }
 
+TEST(Async, TurnsComeInOrderAndSkipWhoeverLeavesTheLine) {
+  RunAsync([]() -> Task<> {
+    const Executor executor = co_await asio::this_coro::executor;
+    Turns turns(executor, /*at_once=*/2);
+    std::vector<int> served;
+    const auto queue = [&](int number) -> Task<> {
+      const auto turn = co_await turns.Take();
+      served.push_back(number);
+    };
+    auto first = co_await turns.Take();
+    const auto second = co_await turns.Take();
+    TaskSet staying(executor);
+    TaskSet leaving(executor);
+    for (int number = 1; number <= 4; ++number)
+      (number % 2 ? leaving : staying).Spawn(queue(number));
+    co_await Sleep(5ms);
+    EXPECT_THAT(served, testing::IsEmpty());
+    leaving.Cancel();
+    first.reset();
+    co_await staying.Join();
+    co_await leaving.Join();
+    EXPECT_THAT(served, testing::ElementsAre(2, 4));
+  });
+}
+
 TEST(Async, RaceUnwindsTheLoserBeforeItReturns) {
   RunAsync([]() -> Task<> {
     int unwound = 0;

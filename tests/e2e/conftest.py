@@ -44,9 +44,8 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
                 item.add_marker(pytest.mark.skip(reason=f"needs {engine}, not {ENGINE}"))
 
 
-@pytest.fixture(scope="session")
-def shared_server() -> Iterator[Server]:
-    server = Server(pool_size=4)
+def run_server(**flags: object) -> Iterator[Server]:
+    server = Server(**flags)
     try:
         yield server.start()
         assert server.process.poll() is None, f"the server has died:\n{server.log()}"
@@ -54,13 +53,38 @@ def shared_server() -> Iterator[Server]:
         server.close()
 
 
+def lend(server: Server) -> Iterator[Server]:
+    seen = len(server.log())
+    yield server
+    print(server.log()[seen:], end="")
+    server.kill_all()
+
+
+@pytest.fixture(scope="session")
+def shared_server() -> Iterator[Server]:
+    yield from run_server(pool_size=4)
+
+
+@pytest.fixture(scope="session")
+def shared_cold_server() -> Iterator[Server]:
+    yield from run_server(pool_size=1, linger_seconds=0)
+
+
 @pytest.fixture
 def server(shared_server: Server) -> Iterator[Server]:
     """The shared server, with no sandboxes. Those that the test makes are killed after it."""
-    seen = len(shared_server.log())
-    yield shared_server
-    print(shared_server.log()[seen:], end="")
-    shared_server.kill_all()
+    yield from lend(shared_server)
+
+
+@pytest.fixture
+def cold_server(shared_cold_server: Server) -> Iterator[Server]:
+    """The same, but a paused sandbox leaves memory at once, so each resume reads its snapshot."""
+    yield from lend(shared_cold_server)
+
+
+@pytest.fixture(params=["server", "cold_server"])
+def either_server(request: pytest.FixtureRequest) -> Server:
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -274,16 +274,8 @@ class TestUnbuiltFeatures:
     @pytest.mark.parametrize(
         ("route", "feature"),
         [
-            ("POST /sandboxes/x/pause", "pausing"),
-            ("PUT /sandboxes/x/paused-retention", "pausing"),
-            ("POST /sandboxes/x/fork", "forking"),
-            ("POST /sandboxes/x/snapshots", "snapshots"),
-            ("GET /snapshots", "snapshots"),
             ("PUT /sandboxes/x/network", "network"),
-            ("GET /sandboxes/x/metrics", "metrics"),
-            ("GET /sandboxes/x/logs", "logs"),
             ("POST /v3/templates", "templates"),
-            ("DELETE /templates/base", "templates"),
             ("POST /volumes", "volumes"),
             ("GET /secrets", "secrets"),
         ],
@@ -296,9 +288,6 @@ class TestUnbuiltFeatures:
         [
             ({"network": {"allowOut": ["api.test"]}}, "allowOut"),
             ({"network": {"allowPublicTraffic": False}}, "allowPublicTraffic"),
-            ({"autoPause": True}, "autoPause"),
-            ({"autoResume": {"enabled": True}}, "autoResume"),
-            ({"pausedRetentionSeconds": 3600}, "pausedRetentionSeconds"),
             ({"volumeMounts": [{"name": "v", "path": "/v"}]}, "volumeMounts"),
             ({"iam": {"tokens": {"t": {"audience": "a"}}}}, "iam"),
             ({"templateID": "mcp-gateway", "mcp": {}}, "MCP"),
@@ -315,7 +304,6 @@ class TestUnbuiltFeatures:
             server.create(template="base", mcp={"anything": {}})
         assert server.running() == set()
 
-    def test_the_sdk_shows_the_features_name(self, sandbox):
-        with pytest.raises(SandboxException, match="pausing"):
-            sandbox.pause()
-        assert sandbox.is_running()
+    def test_the_sdk_shows_the_features_name(self, server):
+        with pytest.raises(SandboxException, match="code interpreter"):
+            server.create(template="code-interpreter-v1")

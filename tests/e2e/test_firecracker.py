@@ -81,8 +81,8 @@ class TestFromOutside:
 
 class TestClones:
     def test_a_clone_maps_the_templates_memory_privately_and_copies_little(self, server, vmm):
-        snapshot, jail = server.data / "host/snapshots/base", Path(f"/proc/{vmm}/root")
-        assert (jail / "memory").samefile(snapshot / "memory")
+        jail, snapshots = Path(f"/proc/{vmm}/root"), server.data.glob("host/artifacts/snapshot-*")
+        (snapshot,) = (s for s in snapshots if (jail / "memory").samefile(s / "memory/memory"))
         maps = [line.split() for line in read(f"/proc/{vmm}/maps").splitlines()]
         assert {fields[1] for fields in maps if fields[-1].endswith("/memory")} == {"rw-p"}
         written = (snapshot / "disk").stat().st_blocks * 512

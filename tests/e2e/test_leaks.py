@@ -39,8 +39,8 @@ def test_after_many_creates_and_kills_the_host_is_back_where_it_began(new_server
 
     eventually(lambda: host.assert_footprint(before), 60)
     assert host.disk_bytes("host") < disk + MIB
-    # The records stay for a day, and SQLite's log keeps its largest size.
-    assert host.disk_bytes("server") < 6 * MIB + rounds * 1024
+    # The records stay for a week, and SQLite's log keeps its largest size.
+    assert host.disk_bytes("server") < 6 * MIB + rounds * 4096
     assert peak_bytes(server.process.pid) < memory + 16 * MIB
     ended = server.query("SELECT id FROM sandboxes WHERE end_reason IN ('killed', 'timeout')")
     assert len(ended) == rounds

@@ -159,7 +159,7 @@ class TestRestarting:
         time.sleep(allow(2))
         server.start()
         assert server.running() == set()
-        assert server.record(dead)["end_reason"] == "lost while the server was down"
+        assert server.record(dead)["end_reason"] == "engine fault"
         assert server.record(overdue.sandbox_id)["end_reason"] == "timeout"
         eventually(lambda: host.slots() == set())
 
@@ -279,7 +279,7 @@ class TestFaults:
 
     def test_a_create_from_a_damaged_snapshot_leaves_nothing(self, new_server):
         server = new_server(max_sandboxes=1).start()
-        files = server.data.glob("host/snapshots/*/*")
+        files = server.data.glob("host/artifacts/snapshot-*/memory/*")
         saved = {file: file.read_bytes() for file in files if file.stat().st_size < 64 * MIB}
         self.check_a_failed_create(
             server,

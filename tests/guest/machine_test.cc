@@ -2,7 +2,7 @@
 
 #include "guest/init/machine.h"
 
-#include "guest/init/meminfo.h"
+#include "base/meminfo.h"
 #include "guest/init/memory_guard.h"
 #include "harness.h"
 

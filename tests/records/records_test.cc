@@ -21,13 +21,23 @@ class RecordsTest : public testing::Test {
             .template_id = "base",
             .access_token = "token",
             .slot = 7,
-            .vcpus = 2,
-            .memory_mib = 512,
-            .disk_mib = 1024,
+            .shape = {.size = {.vcpus = 2, .memory_mib = 512, .disk_mib = 1024}},
             .started_at = Time(1'700'000'000'001ms),
             .end_at = Time(1'700'000'300'001ms),
             .metadata = {{"it's", "\"; DROP TABLE sandboxes; é"}},
+            .policy = {.timeout = 300s},
             .idempotency_key = std::move(idempotency_key)};
+  }
+
+  static SnapshotRecord Snapshot(std::string id, std::string name, bool rolling = false) {
+    return {id,
+            std::move(name),
+            "a",
+            rolling,
+            Time(5ms),
+            {{"A", "1"}},
+            {"kit", "image", {1, 2, 3}},
+            {"snapshot-" + id, true, 4, 5}};
   }
 
   TempFolder folder_;
@@ -35,31 +45,91 @@ class RecordsTest : public testing::Test {
 };
 
 TEST_F(RecordsTest, ASandboxComesBackWholeAfterReopening) {
-  Must(Open().AddSandbox(Sample("a", "key")));
+  Must(Open().PutSandbox(Sample("a", "key")));
   Records records = Open();
-  EXPECT_THAT(Must(records.RunningSandboxes()), ElementsAre(Sample("a", "key")));
+  EXPECT_THAT(Must(records.LiveSandboxes()), ElementsAre(Sample("a", "key")));
   EXPECT_EQ(Must(records.FindByIdempotencyKey("key")), Sample("a", "key"));
   EXPECT_EQ(Must(records.FindByIdempotencyKey("")), std::nullopt);
 }
 
-TEST_F(RecordsTest, TheFirstReasonForEndingStays) {
+TEST_F(RecordsTest, EveryFieldOfASandboxIsReplaced) {
   Records records = Open();
-  Must(records.AddSandbox(Sample("a", "key")));
-  Must(records.EndSandbox("a", "timeout", Now()));
-  Must(records.EndSandbox("a", "killed", Now()));
-  EXPECT_THAT(Must(records.RunningSandboxes()), IsEmpty());
-  EXPECT_EQ(Must(records.FindByIdempotencyKey("key"))->end_reason, "timeout");
+  Must(records.PutSandbox(Sample("a")));
+  const SandboxRecord changed{"a",
+                              "other",
+                              "secret",
+                              State::kIdle,
+                              1,
+                              {"kit", "image", {2, 3, 4}},
+                              {"snapshot-a", true, 5, 6},
+                              Time(7ms),
+                              kNever,
+                              Time(8ms),
+                              {{"m", "1"}},
+                              {{"E", "2"}},
+                              {9s, true, false, true, 10s, 11s, true, 12s, 13},
+                              {14us, 15us, 16},
+                              "key",
+                              "hash",
+                              "reason"};
+  Must(records.PutSandbox(changed));
+  EXPECT_EQ(Must(records.FindSandbox("a")), changed);
+  EXPECT_EQ(Must(records.UseOfTemplate("base")).count, 1);
 }
 
-TEST_F(RecordsTest, ForgetsOnlyEndedSandboxesAndStillCountsThem) {
+TEST_F(RecordsTest, ForgetsOnlyWhatBelongsToEndedSandboxesAndStillCountsThem) {
   Records records = Open();
-  Must(records.AddSandbox(Sample("ended", "key")));
-  Must(records.AddSandbox(Sample("running")));
-  Must(records.EndSandbox("ended", "killed", Now()));
-  Must(records.ForgetEndedBefore(Now() + 1s));
+  SandboxRecord ended = Sample("a", "key");
+  ended.state = State::kEnded;
+  Must(records.PutSandbox(ended));
+  Must(records.PutSandbox(Sample("running")));
+  Must(records.AddSnapshot(Snapshot("asked", "")));
+  Must(records.AddSnapshot(Snapshot("rolling", "", /*rolling=*/true)));
+  Must(records.AddEvents(std::array{Event{"a"}, Event{"running"}}));
+  EXPECT_FALSE(Must(records.ForgetEndedBefore(ended.end_at)));
+  EXPECT_TRUE(Must(records.ForgetEndedBefore(Now())));
   EXPECT_EQ(Must(records.FindByIdempotencyKey("key")), std::nullopt);
-  EXPECT_THAT(Must(records.RunningSandboxes()), ElementsAre(Sample("running")));
+  EXPECT_THAT(Must(records.LiveSandboxes()), ElementsAre(Sample("running")));
+  EXPECT_THAT(Must(records.SnapshotsOf("a")), ElementsAre(Snapshot("asked", "")));
+  EXPECT_THAT(Must(records.EventsOf("a", 0, 9)), IsEmpty());
+  EXPECT_EQ(Must(records.EventsOf("running", 0, 9)).size(), 1);
   EXPECT_EQ(Must(records.UseOfTemplate("base")).count, 2);
+}
+
+TEST_F(RecordsTest, ASnapshotTakesTheNameAndThePlaceOfAnother) {
+  Records records = Open();
+  for (const auto& snapshot :
+       {Snapshot("1", ""), Snapshot("2", ""), Snapshot("3", "n:t"), Snapshot("4", "n:t")}) {
+    Must(records.AddSnapshot(snapshot));
+  }
+  EXPECT_EQ(Must(records.FindSnapshot("n:t")), Snapshot("4", "n:t"));
+  EXPECT_FALSE(Must(records.RefersTo("snapshot-3")));
+  EXPECT_THAT(
+      Must(records.ArtifactsInUse()),
+      testing::UnorderedElementsAre("kit", "image", "snapshot-1", "snapshot-2", "snapshot-4"));
+}
+
+TEST_F(RecordsTest, OnlyTheLatestEventsAreKept) {
+  Records records = Open();
+  Must(records.AddEvents(std::vector(kMaxEvents + 5, Event{"a"})));
+  const auto events = Must(records.EventsOf("a", 0, 2 * kMaxEvents));
+  EXPECT_EQ(events.size(), kMaxEvents);
+  EXPECT_EQ(events.front().sequence, 6);
+}
+
+TEST_F(RecordsTest, ScrubbingLeavesNoTraceOfAnOverwrittenValue) {
+  Records records = Open();
+  SandboxRecord sandbox = Sample("a");
+  sandbox.envs = {{"KEY", "canary" + std::string(9000, 'x') + "canary"}};
+  const auto on_disk = [&] {
+    return Must(ReadFile(file_)) + Must(ReadFile(file_.native() + "-wal"));
+  };
+  Must(records.PutSandbox(sandbox));
+  Must(records.Scrub());
+  EXPECT_THAT(on_disk(), HasSubstr("canary"));
+  Must(records.PutSandbox(Sample("a")));
+  Must(records.Scrub());
+  EXPECT_THAT(on_disk(), Not(HasSubstr("canary")));
 }
 
 TEST_F(RecordsTest, KeysAreStoredHashedAndReplacedByName) {
@@ -74,7 +144,7 @@ TEST_F(RecordsTest, Version1OpensWholeAndKeepsGvisor) {
   SQLite::Database(file_.c_str(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE)
       .exec(Must(ReadFile(fs::path(__FILE__).replace_filename("version_1.sql"))));
   Records records = Open();
-  EXPECT_THAT(Must(records.RunningSandboxes()), ElementsAre(Sample("a", "key")));
+  EXPECT_THAT(Must(records.LiveSandboxes()), ElementsAre(Sample("a", "key")));
   EXPECT_TRUE(Must(records.HasApiKey("e2b_first")));
   EXPECT_EQ(Must(records.Setting("engine")), "gvisor");
 }

@@ -48,6 +48,21 @@ TEST(Frames, TheLastCarriesTheOutcome) {
   EXPECT_TRUE(ParseOutcome(Must(splitter.Next())->message));
 }
 
+TEST(Frames, SkimmingFindsEveryShortMessageHoweverTheStreamIsCut) {
+  EXPECT_TRUE(rc::check([](const std::vector<std::string>& messages) {
+    std::string stream;
+    std::vector<std::string> short_ones;
+    for (const std::string& message : messages) {
+      stream += MessageFrame(message);
+      if (message.size() <= 10) short_ones.push_back(message);
+    }
+    std::vector<std::string> found;
+    FrameSkimmer skimmer(10, [&](std::string_view message) { found.emplace_back(message); });
+    for (const auto piece : RandomPieces(stream)) skimmer.Append(piece);
+    RC_ASSERT(found == short_ones);
+  }));
+}
+
 TEST(Errors, UseOnlyCodesThatConnectKnows) {
   EXPECT_EQ(ConnectError({Code::kTooLarge}).at("code"), "invalid_argument");
   EXPECT_EQ(ConnectStatus(Code::kTooLarge), 400);

@@ -1,11 +1,12 @@
 #include "api/e2b/create_request.h"
 
-#include "api/router.h"
+#include "api/e2b/routes.h"
 
 namespace berth::api::e2b {
 namespace {
 
-constexpr int64_t kMaxTimeoutSeconds = std::numeric_limits<int32_t>::max();
+constexpr int64_t kMemoryStepMib = 128;
+constexpr int64_t kLeastRetentionSeconds = 3600;
 // Linux refuses to start a program with a longer NAME=value.
 constexpr size_t kMaxVariableBytes = 128 * 1024 - 1;
 
@@ -24,14 +25,38 @@ Result<> CheckVariables(const StringMap& envs) {
   return {};
 }
 
-Result<> CheckSize(const json::object& body, const sandbox::Template& source) {
-  for (const auto& [field, own] :
-       {std::pair{"cpuCount", source.size.vcpus}, std::pair{"memoryMB", source.size.memory_mib}}) {
-    if (TRY(OptionalOr<int64_t>(body, field, own)) != own) {
-      return Fail(Code::kInvalidArgument, "'{}' must be {}: template '{}' takes only its own size",
-                  field, own, source.id);
-    }
+Result<records::Policy> ParsePolicy(const json::object& body, int64_t default_timeout) {
+  records::Policy policy{
+      .timeout = TRY(ParseSeconds(body, "timeout", default_timeout, /*least=*/1)),
+      .pause_on_timeout = TRY(OptionalOr<bool>(body, "autoPause")),
+      .pause_memory = TRY(OptionalOr<bool>(body, "autoPauseMemory", true)),
+      .auto_resume =
+          TRY(OptionalOr<bool>(TRY(OptionalOr<json::object>(body, "autoResume")), "enabled")),
+      .retention = TRY(ParseRetention(body))};
+  if (!policy.pause_memory && (!policy.pause_on_timeout || policy.auto_resume)) {
+    return Fail(Code::kInvalidArgument,
+                "'autoPauseMemory': false needs 'autoPause', and rules out 'autoResume'");
   }
+  return policy;
+}
+
+// Sets the request's snapshot or template, with its size.
+Result<> FindSource(fleet::Fleet& fleet, std::string_view reference,
+                    fleet::CreateRequest& request) {
+  if (reference == "code-interpreter-v1") return Unbuilt("the code interpreter");
+  if (reference == "mcp-gateway") return Unbuilt("the MCP gateway");
+  const auto source = FindTemplate(fleet, reference);
+  if (source) {
+    request.record.template_id = (*source)->id;
+    request.record.shape.size = (*source)->size;
+    return {};
+  }
+  const auto snapshot = FindSnapshot(fleet, reference);
+  if (!snapshot)
+    return Failure(snapshot.error().code == Code::kNotFound ? source.error() : snapshot.error());
+  request.snapshot = *snapshot;
+  request.record.template_id = snapshot->id;
+  request.record.shape.size = snapshot->shape.size;
   return {};
 }
 
@@ -47,16 +72,6 @@ Result<> RefuseUnbuiltOptions(const json::object& body) {
   }
   // The SDKs send true by default, so it cannot be refused. The sandbox's details tell the truth.
   TRY(Optional<bool>(body, "allow_internet_access"));
-  if (TRY(OptionalOr<bool>(body, "autoPause"))) return Unbuilt("pausing on timeout (autoPause)");
-  if (!TRY(OptionalOr<bool>(body, "autoPauseMemory", true))) {
-    return Fail(Code::kInvalidArgument, "'autoPauseMemory' needs 'autoPause'");
-  }
-  if (TRY(OptionalOr<bool>(TRY(OptionalOr<json::object>(body, "autoResume")), "enabled"))) {
-    return Unbuilt("resuming on traffic (autoResume)");
-  }
-  if (TRY(Optional<int64_t>(body, "pausedRetentionSeconds"))) {
-    return Unbuilt("pausing (pausedRetentionSeconds)");
-  }
   if (!TRY(OptionalOr<json::array>(body, "volumeMounts")).empty()) {
     return Unbuilt("volumes (volumeMounts)");
   }
@@ -68,25 +83,33 @@ Result<> RefuseUnbuiltOptions(const json::object& body) {
 
 }  // namespace
 
-Result<std::chrono::seconds> ParseTimeout(const json::object& body, std::optional<int64_t> fallback,
-                                          int64_t least) {
-  const int64_t seconds = TRY(fallback ? OptionalOr<int64_t>(body, "timeout", *fallback)
-                                       : Required<int64_t>(body, "timeout"));
-  if (seconds < least || seconds > kMaxTimeoutSeconds) {
-    return Fail(Code::kInvalidArgument, "'timeout' must be from {} to {} seconds", least,
-                kMaxTimeoutSeconds);
+Result<slot::Size> ParseSize(const json::object& body, slot::Size present, slot::Size most) {
+  slot::Size size = present;
+  size.vcpus =
+      TRY(ParseInteger(body, "cpuCount", present.vcpus, 1, std::max(most.vcpus, present.vcpus)));
+  size.memory_mib = TRY(ParseInteger(body, "memoryMB", present.memory_mib, present.memory_mib,
+                                     std::max(most.memory_mib, present.memory_mib)));
+  if (size.memory_mib != present.memory_mib && size.memory_mib % kMemoryStepMib != 0) {
+    return Fail(Code::kInvalidArgument, "'memoryMB' must be a multiple of {}", kMemoryStepMib);
   }
-  return std::chrono::seconds(seconds);
+  return size;
 }
 
-Result<fleet::CreateRequest> ParseCreate(const json::object& body, const sandbox::Template& source,
+Result<std::chrono::seconds> ParseRetention(const json::object& body) {
+  return ParseSeconds(body, "pausedRetentionSeconds", 0, kLeastRetentionSeconds);
+}
+
+Result<fleet::CreateRequest> ParseCreate(fleet::Fleet& fleet, const json::object& body,
                                          int64_t default_timeout) {
   fleet::CreateRequest request;
-  request.timeout = TRY(ParseTimeout(body, default_timeout, /*least=*/1));
-  request.metadata = TRY(OptionalOr<StringMap>(body, "metadata"));
-  request.envs = TRY(OptionalOr<StringMap>(body, "envVars"));
-  TRY(CheckVariables(request.envs));
-  TRY(CheckSize(body, source));
+  TRY(FindSource(fleet, TRY(Required<std::string>(body, "templateID")), request));
+  records::SandboxRecord& record = request.record;
+  record.policy = TRY(ParsePolicy(body, default_timeout));
+  record.policy.idle_timeout = fleet.settings().idle_timeout;
+  record.metadata = TRY(OptionalOr<StringMap>(body, "metadata"));
+  record.envs = TRY(OptionalOr<StringMap>(body, "envVars"));
+  TRY(CheckVariables(record.envs));
+  record.shape.size = TRY(ParseSize(body, record.shape.size, fleet.base().max_size));
   TRY(Optional<bool>(body, "secure"));  // Every sandbox is, since signed URLs find it by its token.
   TRY(RefuseUnbuiltOptions(body));
   return request;

@@ -1,17 +1,20 @@
-// Reading the bodies of create, connect and timeout calls.
+// Reading the body of a create, and the fields that other calls share with it.
 #pragma once
 
-#include "base/json.h"
 #include "fleet/fleet.h"
 
 namespace berth::api::e2b {
 
-// The `timeout` field. Without a fallback it is required.
-Result<std::chrono::seconds> ParseTimeout(const json::object& body, std::optional<int64_t> fallback,
-                                          int64_t least);
+inline constexpr int64_t kDefaultTimeoutV1 = 15;
+inline constexpr int64_t kDefaultTimeout = 300;
+
+// `cpuCount` and `memoryMB`, in place of those of `present`. Memory cannot shrink.
+Result<slot::Size> ParseSize(const json::object& body, slot::Size present, slot::Size most);
+// Zero for ever.
+Result<std::chrono::seconds> ParseRetention(const json::object& body);
 
 // Unknown fields are ignored, but an option that Berth knows and cannot honour is refused.
-Result<fleet::CreateRequest> ParseCreate(const json::object& body, const sandbox::Template& source,
+Result<fleet::CreateRequest> ParseCreate(fleet::Fleet& fleet, const json::object& body,
                                          int64_t default_timeout);
 
 }  // namespace berth::api::e2b

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sandbox/lifecycle.h"
+
 namespace berth::api::e2b {
 namespace {
 
@@ -21,27 +23,23 @@ Result<StringMap> ParseMetadata(std::string_view parameter) {
   return metadata;
 }
 
-Result<bool> WantsRunning(std::string_view states) {
-  bool running = states.empty();
+Result<bool> Lists(std::string_view states, std::string_view wanted) {
+  bool listed = states.empty();
   for (const auto state : Split(states, ',')) {
     if (state != "running" && state != "paused") {
       return Fail(Code::kInvalidArgument, "'state' must be 'running' or 'paused', not '{}'", state);
     }
-    running |= state == "running";
+    listed |= state == wanted;
   }
-  return running;
-}
-
-// Ids break ties, so that paging neither skips nor repeats sandboxes of the same millisecond.
-std::pair<Time, std::string_view> Position(const SandboxRecord* sandbox) {
-  return {sandbox->started_at, sandbox->id};
+  return listed;
 }
 
 }  // namespace
 
 Result<ListQuery> ListQuery::Parse(const http::Target& target) {
   ListQuery query;
-  query.wants_running = TRY(WantsRunning(target.Query("state").value_or("")));
+  query.wants_running = TRY(Lists(target.Query("state").value_or(""), "running"));
+  query.wants_paused = TRY(Lists(target.Query("state").value_or(""), "paused"));
   query.metadata = TRY(ParseMetadata(target.Query("metadata").value_or("")));
   if (const auto text = target.Query("startedAfter")) {
     query.started_after = ParseTime(*text);
@@ -54,33 +52,22 @@ Result<ListQuery> ListQuery::Parse(const http::Target& target) {
     return Fail(Code::kInvalidArgument, "'order' must be 'asc' or 'desc'");
   }
   query.ascending = order == "asc";
-  query.limit = ParseNumber<size_t>(target.Query("limit").value_or("100")).value_or(0);
-  if (query.limit < 1 || query.limit > 100) {
-    return Fail(Code::kInvalidArgument, "'limit' must be from 1 to 100");
-  }
-  if (const auto token = target.Query("nextToken").value_or(""); !token.empty()) {
-    const auto [time, id] = Cut(token, '-');
-    const auto milliseconds = ParseNumber<int64_t>(time);
-    if (!milliseconds || id.empty()) return Fail(Code::kInvalidArgument, "invalid 'nextToken'");
-    query.after.emplace(Time(std::chrono::milliseconds(*milliseconds)), id);
-  }
+  query.paging = TRY(Paging::Parse(target));
   return query;
 }
 
-Page ListQuery::Select(std::vector<const SandboxRecord*> running) const {
+std::vector<const SandboxRecord*> ListQuery::Select(std::vector<const SandboxRecord*> live) const {
   using Key = std::pair<Time, std::string_view>;
   const auto before = [&](Key left, Key right) { return ascending ? left < right : right < left; };
-  std::erase_if(running, [&](const SandboxRecord* sandbox) {
-    return !wants_running || (template_id && sandbox->template_id != *template_id) ||
+  std::erase_if(live, [&](const SandboxRecord* sandbox) {
+    return !(sandbox::PassesForRunning(sandbox->state) ? wants_running : wants_paused) ||
+           (template_id && sandbox->template_id != *template_id) ||
            (started_after && sandbox->started_at < *started_after) ||
-           (after && !before(*after, Position(sandbox))) ||
+           (paging.after && !before(*paging.after, PositionOf(sandbox))) ||
            !std::ranges::includes(sandbox->metadata, metadata);
   });
-  std::ranges::sort(running, before, Position);
-  if (running.size() <= limit) return {std::move(running)};
-  running.resize(limit);
-  const auto [time, id] = Position(running.back());
-  return {std::move(running), fmt::format("{}-{}", time.time_since_epoch().count(), id)};
+  std::ranges::sort(live, before, PositionOf);
+  return live;
 }
 
 }  // namespace berth::api::e2b

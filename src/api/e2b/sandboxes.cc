@@ -3,10 +3,10 @@
 #include "api/e2b/create_request.h"
 #include "api/e2b/list_query.h"
 #include "api/e2b/routes.h"
+#include "api/e2b/views.h"
 #include "base/defer.h"
 #include "base/random.h"
 #include "crypto/digest.h"
-#include "wire/guest.h"
 
 namespace berth::api::e2b {
 namespace {
@@ -14,35 +14,6 @@ namespace {
 using http::JsonResponse;
 using http::Response;
 using records::SandboxRecord;
-
-constexpr int64_t kDefaultTimeoutV1 = 15;
-constexpr int64_t kDefaultTimeout = 300;
-
-json::object Identity(const SandboxRecord& record) {
-  return {{"sandboxID", record.id},
-          {"templateID", record.template_id},
-          {"alias", record.template_id},
-          {"clientID", "berth"},
-          {"envdVersion", wire::kEnvdVersion}};
-}
-
-json::object Listed(const SandboxRecord& record) {
-  json::object object = Identity(record);
-  object.insert({{"startedAt", FormatTime(record.started_at)},
-                 {"endAt", FormatTime(record.end_at)},
-                 {"state", "running"},
-                 {"cpuCount", record.vcpus},
-                 {"memoryMB", record.memory_mib},
-                 {"diskSizeMB", record.disk_mib},
-                 {"pausedRetentionSeconds", nullptr},
-                 {"expiresAt", nullptr},
-                 {"metadata", ToJson(record.metadata)}});
-  return object;
-}
-
-Response Conflict(std::string_view error_code, std::string message) {
-  return http::ErrorResponse({Code::kConflict, std::move(message)}, {{"error_code", error_code}});
-}
 
 Result<std::string> ParseIdempotencyKey(const http::Headers& headers) {
   const auto key = headers.Find("Idempotency-Key");
@@ -56,15 +27,15 @@ Result<std::string> ParseIdempotencyKey(const http::Headers& headers) {
 
 class Sandboxes {
  public:
-  Sandboxes(fleet::Fleet& fleet, records::Records& records, std::string domain)
-      : fleet_(fleet), records_(records), domain_(std::move(domain)) {}
+  Sandboxes(fleet::Fleet& fleet, std::string domain)
+      : fleet_(fleet), records_(fleet.host().records), domain_(std::move(domain)) {}
 
   Task<Result<Response>> Create(Call& call, int64_t default_timeout) {
     fleet::CreateRequest request = CO_TRY(ReadCreate(call, default_timeout));
-    const std::string key = request.idempotency_key;
+    const std::string key = request.record.idempotency_key;
     if (!key.empty()) {
       if (const auto earlier = CO_TRY(records_.FindByIdempotencyKey(key))) {
-        if (earlier->request_hash == request.request_hash) co_return Reply(201, *earlier);
+        if (earlier->request_hash == request.record.request_hash) co_return Created(*earlier);
         co_return Conflict("idempotency_request_mismatch",
                            "this Idempotency-Key was used with a different request");
       }
@@ -75,84 +46,59 @@ class Sandboxes {
     }
     const Defer release([&] { keys_in_progress_.erase(key); });
     // A client that has given up must not be left with a sandbox that it never heard of.
-    std::optional<Result<SandboxRecord>> created;
-    co_await Race(StoreIn(created, fleet_.Create(std::move(request))),
-                  call.exchange.connection.WaitForDisconnect());
-    if (!created) co_return Fail(Code::kCanceled, "the client left");
-    co_return Reply(201, CO_TRY(std::move(*created)));
-  }
-
-  Result<Response> Connect(Call& call) {
-    const auto timeout = TRY(ParseTimeout(call.body, kDefaultTimeout, /*least=*/0));
-    const auto sandbox = TRY(Find(call));
-    if (Now() + timeout > sandbox->record().end_at) TRY(sandbox->SetEndTime(Now() + timeout));
-    return Reply(200, sandbox->record());
+    const auto abandoned = [&] { return call.exchange.connection.WaitForDisconnect(); };
+    co_return Created(CO_TRY(co_await fleet_.Create(std::move(request), abandoned)));
   }
 
   Result<Response> Get(Call& call) {
-    const auto sandbox = TRY(Find(call));
-    json::object detail = WithAccess(Listed(sandbox->record()), sandbox->record());
-    detail["allowInternetAccess"] = false;
-    detail["lifecycle"] = json::object{{"onTimeout", "kill"}, {"autoResume", false}};
-    return JsonResponse(200, std::move(detail));
+    return JsonResponse(200, Detail(TRY(FindSandbox(fleet_, call.id))->record(), domain_));
   }
 
-  Result<Response> List(Call& call) { return ListUpTo(call, std::nullopt); }
-  Result<Response> ListUnpaged(Call& call) { return ListUpTo(call, slot::kMaxSlot); }
-
-  Result<Response> Kill(Call& call) {
-    TRY(Find(call))->End(sandbox::kKilled);
-    return Response{204};
+  Result<Response> List(Call& call) {
+    return Reply(call, TRY(ListQuery::Parse(call.exchange.target)));
   }
 
-  Result<Response> SetTimeout(Call& call) {
-    const auto timeout = TRY(ParseTimeout(call.body, std::nullopt, /*least=*/0));
-    TRY(TRY(Find(call))->SetEndTime(Now() + timeout));
-    return Response{204};
+  // The older form has no pages, and lists running sandboxes unless asked for others.
+  Result<Response> ListUnpaged(Call& call) {
+    ListQuery query = TRY(ListQuery::Parse(call.exchange.target));
+    query.paging.limit = std::numeric_limits<size_t>::max();
+    query.wants_paused &= call.exchange.target.Query("state").has_value();
+    return Reply(call, std::move(query));
+  }
+
+  Task<Result<Response>> Kill(Call& call) {
+    const auto sandbox = CO_TRY(FindSandbox(fleet_, call.id));
+    // One on disk would outlive a power cut, and so must the record of its end.
+    const bool on_disk = sandbox->state() != records::State::kRunning || sandbox->occupied();
+    sandbox->End(sandbox::kKilled);
+    if (on_disk) CO_TRY(co_await records_.Sync());
+    co_return Response{204};
   }
 
  private:
   Result<fleet::CreateRequest> ReadCreate(const Call& call, int64_t default_timeout) const {
-    const std::string reference = TRY(Required<std::string>(call.body, "templateID"));
-    if (reference == "code-interpreter-v1") return Unbuilt("the code interpreter");
-    if (reference == "mcp-gateway") return Unbuilt("the MCP gateway");
-    const sandbox::Template* source = TRY(FindTemplate(fleet_, reference));
-    fleet::CreateRequest request = TRY(ParseCreate(call.body, *source, default_timeout));
-    request.idempotency_key = TRY(ParseIdempotencyKey(call.exchange.request.headers));
-    if (!request.idempotency_key.empty()) {
-      request.request_hash = Hex(Sha256(call.exchange.target.path + call.raw_body));
+    fleet::CreateRequest request = TRY(ParseCreate(fleet_, call.body, default_timeout));
+    request.record.idempotency_key = TRY(ParseIdempotencyKey(call.exchange.request.headers));
+    if (!request.record.idempotency_key.empty()) {
+      request.record.request_hash = Hex(Sha256(call.exchange.target.path + call.raw_body));
     }
     return request;
   }
 
-  Result<std::shared_ptr<sandbox::Sandbox>> Find(const Call& call) const {
-    auto sandbox = fleet_.Find(call.id);
-    if (!sandbox) return Fail(Code::kNotFound, "sandbox '{}' was not found", call.id);
-    return sandbox;
-  }
-
-  Result<Response> ListUpTo(const Call& call, std::optional<size_t> limit) const {
-    ListQuery query = TRY(ListQuery::Parse(call.exchange.target));
-    query.limit = limit.value_or(query.limit);
+  Response Reply(const Call& call, ListQuery query) const {
     if (const auto reference = call.exchange.target.Query("template")) {
       const auto source = FindTemplate(fleet_, *reference);
-      query.template_id = source ? (*source)->id : "";
+      const auto snapshot = FindSnapshot(fleet_, *reference);
+      query.template_id = source     ? (*source)->id
+                          : snapshot ? snapshot->id
+                                     : std::string(*reference);
     }
-    const Page page = query.Select(fleet_.Running());
-    json::array list;
-    for (const SandboxRecord* record : page.sandboxes) list.push_back(Listed(*record));
-    Response response = JsonResponse(200, std::move(list));
-    if (!page.next_token.empty()) response.headers.Add("X-Next-Token", page.next_token);
-    return response;
+    return query.paging.Reply(query.Select(fleet_.Live()), PositionOf,
+                              [](const SandboxRecord* record) { return Listed(*record); });
   }
 
-  json::object WithAccess(json::object object, const SandboxRecord& record) const {
-    object.insert({{"envdAccessToken", record.access_token}, {"domain", domain_}});
-    return object;
-  }
-
-  Response Reply(int status, const SandboxRecord& record) const {
-    return JsonResponse(status, WithAccess(Identity(record), record));
+  Response Created(const SandboxRecord& record) const {
+    return JsonResponse(201, Handle(record, domain_));
   }
 
   fleet::Fleet& fleet_;
@@ -163,31 +109,17 @@ class Sandboxes {
 
 }  // namespace
 
-void AddSandboxRoutes(Router& router, fleet::Fleet& fleet, records::Records& records,
-                      std::string domain) {
-  const auto api = std::make_shared<Sandboxes>(fleet, records, std::move(domain));
+void AddSandboxRoutes(Router& router, fleet::Fleet& fleet, std::string domain) {
+  const auto api = std::make_shared<Sandboxes>(fleet, std::move(domain));
   router.Add("POST /sandboxes", [api](Call& call) { return api->Create(call, kDefaultTimeoutV1); });
   router.Add("POST /v2/sandboxes",
              [api](Call& call) { return api->Create(call, kDefaultTimeout); });
   router.Add("GET /sandboxes", std::bind_front(&Sandboxes::ListUnpaged, api));
   router.Add("GET /v2/sandboxes", std::bind_front(&Sandboxes::List, api));
-  router.AddUnbuilt("GET /sandboxes/metrics", "metrics");
   router.Add("GET /sandboxes/{id}", std::bind_front(&Sandboxes::Get, api));
   router.Add("DELETE /sandboxes/{id}", std::bind_front(&Sandboxes::Kill, api));
-  router.Add("POST /sandboxes/{id}/connect", std::bind_front(&Sandboxes::Connect, api));
-  router.Add("POST /v2/sandboxes/{id}/connect", std::bind_front(&Sandboxes::Connect, api));
-  router.Add("POST /sandboxes/{id}/timeout", std::bind_front(&Sandboxes::SetTimeout, api));
 
-  router.AddUnbuilt("POST /sandboxes/{id}/pause", "pausing");
-  router.AddUnbuilt("POST /sandboxes/{id}/resume", "pausing");
-  router.AddUnbuilt("PUT /sandboxes/{id}/paused-retention", "pausing");
-  router.AddUnbuilt("POST /sandboxes/{id}/fork", "forking");
-  router.AddUnbuilt("POST /sandboxes/{id}/snapshots", "snapshots");
-  router.AddUnbuilt("GET /snapshots", "snapshots");
   router.AddUnbuilt("PUT /sandboxes/{id}/network", "network options");
-  router.AddUnbuilt("GET /sandboxes/{id}/metrics", "metrics");
-  router.AddUnbuilt("GET /sandboxes/{id}/logs", "logs");
-  router.AddUnbuilt("GET /v2/sandboxes/{id}/logs", "logs");
   router.AddUnbuilt("* /volumes/*", "volumes");
   router.AddUnbuilt("* /volumecontent/*", "volumes");
   router.AddUnbuilt("* /secrets/*", "secrets");

@@ -4,7 +4,7 @@
 namespace berth::api::e2b {
 namespace {
 
-using sandbox::Template;
+using launch::Template;
 
 constexpr std::string_view kDefaultTag = "default";
 
@@ -17,6 +17,8 @@ json::object BuildJson(const Template& source) {
           {"finishedAt", built_at},
           {"cpuCount", source.size.vcpus},
           {"memoryMB", source.size.memory_mib},
+          {"maxCpuCount", source.max_size.vcpus},
+          {"maxMemoryMB", source.max_size.memory_mib},
           {"diskSizeMB", source.size.disk_mib},
           {"envdVersion", wire::kEnvdVersion},
           {"tags", json::array{kDefaultTag}}};
@@ -32,7 +34,7 @@ json::object TemplateJson(const Template& source, const records::TemplateUse& us
                  {"public", true},
                  {"isDefault", true},
                  {"createdBy", nullptr},
-                 {"lastSpawnedAt", use.last ? json::value(FormatTime(*use.last)) : nullptr},
+                 {"lastSpawnedAt", use.count > 0 ? json::value(FormatTime(use.last)) : nullptr},
                  {"spawnCount", use.count},
                  {"buildCount", 1},
                  {"buildStatus", "ready"},
@@ -52,8 +54,9 @@ Result<const Template*> FindTemplate(const fleet::Fleet& fleet, std::string_view
   const auto [name, tag] = Cut(reference, ':');
   const Template& base = fleet.base();
   if (name != base.id) {
-    return Fail(Code::kNotFound, "template '{}' does not exist; this server has '{}'", name,
-                base.id);
+    return Fail(Code::kNotFound,
+                "template or snapshot '{}' does not exist; this server's template is '{}'",
+                reference, base.id);
   }
   if (!tag.empty() && tag != kDefaultTag && tag != base.build_id) {
     return Fail(Code::kNotFound, "tag '{}' does not exist for template '{}'", tag, name);
@@ -61,7 +64,8 @@ Result<const Template*> FindTemplate(const fleet::Fleet& fleet, std::string_view
   return &base;
 }
 
-void AddTemplateRoutes(Router& router, fleet::Fleet& fleet, records::Records& records) {
+void AddTemplateRoutes(Router& router, fleet::Fleet& fleet) {
+  records::Records& records = fleet.host().records;
   // Adds a GET route that describes the template that its path names, or else `base`.
   const auto describe = [&](std::string_view path, auto view) {
     router.Add(fmt::format("GET {}", path), [&fleet, view](Call& call) -> Result<http::Response> {
@@ -78,10 +82,11 @@ void AddTemplateRoutes(Router& router, fleet::Fleet& fleet, records::Records& re
   describe("/templates", list);
   describe("/v2/templates", list);
   describe("/v2/templates/{id}", detail);
-  describe("/templates/aliases/{id}",
-           [](const Template& source, const Call&) -> Result<json::value> {
-             return json::object{{"templateID", source.id}, {"public", true}};
-           });
+  router.Add("GET /templates/aliases/{id}", [&fleet](Call& call) -> Result<http::Response> {
+    const auto snapshot = FindSnapshot(fleet, call.id);
+    const std::string id = snapshot ? snapshot->id : TRY(FindTemplate(fleet, call.id))->id;
+    return http::JsonResponse(200, json::object{{"templateID", id}, {"public", !snapshot}});
+  });
   describe("/templates/{id}/tags", [](const Template& source, const Call&) -> Result<json::value> {
     return json::array{json::object{{"tag", kDefaultTag},
                                     {"buildID", source.build_id},

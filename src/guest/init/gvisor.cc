@@ -3,8 +3,8 @@
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 
+#include "base/meminfo.h"
 #include "guest/init/kernel.h"
-#include "guest/init/meminfo.h"
 
 namespace berth::guest {
 namespace {
@@ -44,6 +44,7 @@ class Gvisor : public Kernel {
   }
 
   Task<> WaitForPressure() override { return Forever(); }
+  void DropCaches() override {}
 
  private:
   int64_t max_tasks_;

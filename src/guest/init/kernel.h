@@ -21,6 +21,8 @@ class Kernel {
   virtual int64_t ExcessBytes() = 0;
   // Returns when memory runs short, if the kernel can tell. On gVisor only the host can.
   virtual Task<> WaitForPressure() = 0;
+  // Gives the host back the cached files, if the host cannot take them by itself.
+  virtual void DropCaches() = 0;
 };
 
 Result<std::unique_ptr<Kernel>> SetUpGvisor();

@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/meminfo.h"
 #include "base/text.h"
 #include "guest/init/kernel.h"
-#include "guest/init/meminfo.h"
 
 namespace berth::guest {
 namespace {
@@ -18,6 +18,7 @@ constexpr int64_t kTasksPerMib = 2;
 constexpr int64_t kDaemonBytes = 8 << 20;
 // Below memory.high at least this much is page cache, so nothing is held back for good.
 constexpr int64_t kCacheBytes = 8 << 20;
+constexpr int64_t kWorthDroppingBytes = 96 << 20;
 
 class Linux : public Kernel {
  public:
@@ -42,6 +43,13 @@ class Linux : public Kernel {
     std::ignore = pread(events_.get(), discarded.data(), discarded.size(), 0);
     Descriptor events(co_await asio::this_coro::executor, fcntl(events_.get(), F_DUPFD_CLOEXEC, 0));
     co_await events.async_wait(Descriptor::wait_error, kAwait);
+  }
+
+  // What a clone started with costs nothing, as it is shared. Read again, it would be its own.
+  void DropCaches() override {
+    if (MemoryInfo::Read().value_or(MemoryInfo()).cached_bytes < kWorthDroppingBytes) return;
+    sync();
+    std::ignore = WriteFile("/proc/sys/vm/drop_caches", "1");
   }
 
  private:

@@ -37,6 +37,8 @@ Task<> Audience::WaitForRoom() {
   }
 }
 
+bool Audience::Listening() const { return std::ranges::any_of(feeds_, &Feed::IsOpen); }
+
 void Audience::Send(std::string frame) {
   if (feeds_.empty()) return;
   for (size_t i = 1; i < feeds_.size(); ++i) feeds_[i]->Push(frame);

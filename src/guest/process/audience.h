@@ -25,6 +25,8 @@ class Audience {
 
   void Add(std::shared_ptr<Feed> feed);
   bool empty() const { return feeds_.empty(); }
+  // Whether any reader is still there.
+  bool Listening() const;
 
   Task<> WaitForRoom();
   void Send(std::string frame);

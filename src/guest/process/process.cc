@@ -118,11 +118,12 @@ void Process::EndIfDone() {
     }
   }
   const std::string end_frame = EndFrame(*wait_status_, remark_);
+  const bool heard = audience_.Listening();
   audience_.Send(end_frame);
   audience_.Dismiss(Ok());
   input_.Abort();
   deadline_.cancel();
-  on_end_(*this, end_frame);
+  on_end_(*this, end_frame, heard);
 }
 
 }  // namespace berth::guest

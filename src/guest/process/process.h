@@ -17,7 +17,7 @@ namespace berth::guest {
 // signalled or timed out, end with the leader; what its survivors write later is discarded.
 class Process : public std::enable_shared_from_this<Process> {
  public:
-  using OnEnd = std::function<void(const Process&, const std::string& end_frame)>;
+  using OnEnd = std::function<void(const Process&, const std::string& end_frame, bool heard)>;
 
   Process(pid_t pid, std::optional<std::string> tag, json::object config, Stdio::Ends ends,
           OnEnd on_end);

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "guest/process/events.h"
+#include "wire/connect.h"
 
 namespace berth::guest {
 namespace {
@@ -70,7 +71,10 @@ Task<> ProcessTable::Reap() {
   }
 }
 
-void ProcessTable::Retire(const Process& process, const std::string& end_frame) {
+void ProcessTable::Retire(const Process& process, const std::string& end_frame, bool heard) {
+  if (!heard && unheard_ends_.size() < kMaxEnded) {
+    unheard_ends_[std::to_string(process.pid())] = end_frame.substr(wire::kPrefixBytes);
+  }
   ended_.push_front({process.pid(), process.tag(), end_frame, Clock::now()});
   if (ended_.size() > kMaxEnded) ended_.pop_back();
   // A command that outlived its whole group may have lost its pid to a later one.

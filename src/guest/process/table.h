@@ -32,6 +32,8 @@ class ProcessTable {
   Result<std::shared_ptr<Process>> Find(const Selector& selector) const;
   // The start and end frames of a command that ended a short while ago.
   std::optional<std::string> Replay(const Selector& selector) const;
+  // For wire::Report.
+  StringMap TakeUnheardEnds() { return std::exchange(unheard_ends_, {}); }
   const std::map<pid_t, std::shared_ptr<Process>>& running() const { return running_; }
 
  private:
@@ -43,11 +45,12 @@ class ProcessTable {
   };
 
   Task<> Reap();
-  void Retire(const Process& process, const std::string& end_frame);
+  void Retire(const Process& process, const std::string& end_frame, bool heard);
 
   Descriptor child_signals_;
   std::map<pid_t, std::shared_ptr<Process>> running_;
   std::deque<Ended> ended_;  // The newest first.
+  StringMap unheard_ends_;
   TaskSet tasks_;
 };
 

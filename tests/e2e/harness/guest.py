@@ -69,3 +69,23 @@ class Terminal(Reader):
 
     def type(self, keys: str) -> None:
         self.sandbox.pty.send_stdin(self.pid, keys.encode())
+
+
+def mark(sandbox: Sandbox, text: str) -> None:
+    """Writes the text to the disk and to memory."""
+    sh(sandbox, f"echo {text} | tee mark >/dev/shm/mark")
+
+
+def marks(sandbox: Sandbox) -> tuple[str, str]:
+    """What `mark` left on the disk and in memory."""
+    disk, memory = sh(sandbox, "echo $(cat mark),$(cat /dev/shm/mark)").split(",")
+    return disk, memory
+
+
+def hold_memory(sandbox: Sandbox, mib: int) -> int:
+    """Starts a process that holds this much, and returns its pid with no stream left open."""
+    program = f"import os; x = os.urandom(1 << 20) * {mib}; print('held', flush=True); input()"
+    handle = spawn(sandbox, f'exec python -c "{program}"', stdin=True)
+    Reader(handle).until("held")
+    handle.disconnect()
+    return handle.pid

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 from e2b import AsyncSandbox, Sandbox
@@ -18,9 +19,11 @@ from harness.clock import allow, eventually
 from harness.settings import BERTH, BUILD, ENGINE
 
 
-def berth(*arguments: object, **options: Any) -> subprocess.CompletedProcess[str]:
+def berth(
+    *arguments: object, wrapper: Sequence[str] = (), **options: Any
+) -> subprocess.CompletedProcess[str]:
     """Runs a `berth` command that ends by itself."""
-    command = [BERTH, *map(str, arguments)]
+    command = [*wrapper, BERTH, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=allow(120), **options)
 
 
@@ -34,6 +37,7 @@ class Server:
         self.flags = {"data_dir": self.data, "listen": "127.0.0.1:0", "engine": ENGINE}
         self.flags |= {"start_seconds": min(allow(30), 600), **flags}
         self.process: subprocess.Popen[bytes] | None = None
+        self.wrapper: list[str] = []
         self.env: dict[str, str] = {}
         self.api = httpx.Client()
 
@@ -64,13 +68,21 @@ class Server:
             "request_timeout": allow(60),
         }
 
+    def enter(self, pid: int) -> None:
+        """From now on, runs in that process's mount namespace and sees the data folder there."""
+        self.wrapper = ["nsenter", f"--target={pid}", "--mount"]
+        self.data = Path(f"/proc/{pid}/root{self.data}")
+
     def start(self, wrapper: Sequence[str] = ()) -> "Server":
         env = self.data / "env"
         # The last run's file stays until this run replaces it.
         stale = env.stat().st_mtime_ns if env.exists() else None
         with (self.home / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                [*wrapper, BERTH, *self.arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                [*self.wrapper, *wrapper, BERTH, *self.arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
             )
 
         def ready() -> bool:
@@ -102,11 +114,10 @@ class Server:
             self.process.wait()
 
     def prune(self) -> subprocess.CompletedProcess[str]:
-        return berth("prune", "--data-dir", self.data, "--all")
+        return berth("prune", "--data-dir", self.flags["data_dir"], "--all", wrapper=self.wrapper)
 
-    def close(self) -> None:
-        """Removes all that the server made. If pruning fails, the folder stays for a retry."""
-        self.api.close()
+    def halt(self) -> None:
+        """Stops it, and removes what it left on the host."""
         try:
             if self.process and self.process.poll() is None:
                 assert self.stop() == 0, self.log()
@@ -114,7 +125,12 @@ class Server:
             if (self.data / "lock").exists():
                 pruned = self.prune()
                 assert pruned.returncode == 0, pruned.stderr
-            shutil.rmtree(self.home)
+
+    def close(self) -> None:
+        """Removes all that the server made. If halting fails, the folder stays for a retry."""
+        self.api.close()
+        self.halt()
+        shutil.rmtree(self.home)
 
     def log(self) -> str:
         log = self.home / "log"
@@ -130,9 +146,25 @@ class Server:
         """The ids that the API lists."""
         return {s["sandboxID"] for s in self.api.get("/sandboxes").raise_for_status().json()}
 
+    def states(self) -> dict[str, str]:
+        """Of those that run and those that are paused."""
+        listed = self.api.get("/sandboxes?state=running,paused").raise_for_status().json()
+        return {s["sandboxID"]: s["state"] for s in listed}
+
     def kill_all(self) -> None:
-        for sandbox_id in self.running():
+        for sandbox_id in self.states():
             self.api.delete(f"/sandboxes/{sandbox_id}")
+        while snapshots := self.api.get("/snapshots").json():
+            for snapshot in snapshots:
+                path = quote(snapshot["snapshotID"], safe="")
+                self.api.delete(f"/templates/{path}").raise_for_status()
+
+    def artifacts(self, kind: str = "snapshot") -> set[Path]:
+        return set(self.data.glob(f"host/artifacts/{kind}-*"))
+
+    def saved_state(self, sandbox_id: str) -> Path:
+        """The folder of a sandbox that is on disk."""
+        return self.data / "host/artifacts" / self.record(sandbox_id)["artifact"]
 
     def query(self, sql: str, *values: object) -> list[sqlite3.Row]:
         """Reads a copy of the records, so that no lock or file of root's gets in the way."""

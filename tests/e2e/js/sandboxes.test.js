@@ -50,8 +50,7 @@ sandboxTest('a sandbox expires after a shortened timeout', async (sandbox) => {
   await eventually(async () => !(await sandbox.isRunning()))
 })
 
-sandboxTest('a feature that is not built yet names itself', async (sandbox) => {
-  await assert.rejects(sandbox.pause(), /pausing/)
+test('a feature that is not built yet names itself', async () => {
   await assert.rejects(Sandbox.create({ network: { allowOut: ['api.test'] } }), /network/)
 })
 

@@ -1,17 +1,32 @@
-#include "sandbox/guest.h"
+#include "launch/guest.h"
 
 #include "base/random.h"
 #include "wire/connect.h"
-#include "wire/guest.h"
 
-namespace berth::sandbox {
+namespace berth::launch {
+namespace {
 
-Guest::Guest(std::unique_ptr<engine::Machine> machine)
-    : machine_(std::move(machine)), client_([this] { return machine_->Dial(wire::kGuestPort); }) {}
+constexpr size_t kMaxReplyBytes = 256 * 1024;
+
+}  // namespace
+
+Guest::Guest(std::unique_ptr<engine::Machine> machine, slot::Shape shape)
+    : machine_(std::move(machine)), shape_(std::move(shape)), client_(NewClient()) {}
+
+std::shared_ptr<http::Client> Guest::NewClient() {
+  return std::make_shared<http::Client>([this] { return machine_->Dial(wire::kGuestPort); });
+}
+
+void Guest::Disconnect() { std::exchange(client_, NewClient())->Close(); }
+
+void Guest::Destroy() {
+  client_->Close();
+  machine_->Destroy();
+}
 
 Task<Result<>> Guest::Connect() {
   // A kernel that is still booting drops the handshake, and TCP would wait long to repeat it.
-  while (!co_await WithTimeout(1s, "connecting", client_.Preconnect())) {
+  while (!co_await WithTimeout(1s, "connecting", client_->Preconnect())) {
     co_await Sleep(2ms);
   }
   co_return Ok();
@@ -22,7 +37,7 @@ Task<Result<>> Guest::WaitUntilReady(std::chrono::seconds limit) {
   const bool alive = co_await Race(StoreIn(ready, WithTimeout(limit, "the wait", Connect())),
                                    machine_->WaitForExit());
   if (alive && *ready) co_return Ok();
-  co_return Fail(Code::kInternal, "{}; it printed: {}",
+  co_return Fail(alive ? Code::kBadGateway : Code::kInternal, "{}; it printed: {}",
                  alive ? fmt::format("the guest did not answer within {} s", limit.count())
                        : "the engine exited before the guest answered",
                  machine_->Log());
@@ -31,20 +46,21 @@ Task<Result<>> Guest::WaitUntilReady(std::chrono::seconds limit) {
 Task<Result<http::Response>> Guest::Call(http::RequestHead head, std::string body,
                                          std::chrono::seconds limit) {
   const std::string target = head.target;
-  auto reply =
-      co_await WithTimeout(limit, "the call", client_.Fetch(std::move(head), std::move(body)));
+  const auto client = client_;
+  auto reply = co_await WithTimeout(
+      limit, "the call", client->Fetch(std::move(head), std::move(body), kMaxReplyBytes));
   if (!reply) {
-    co_return Fail(Code::kInternal, "guest {}: {} {}", target, reply.error().message,
+    co_return Fail(Code::kBadGateway, "guest {}: {} {}", target, reply.error().message,
                    machine_->Log());
   }
   if (reply->status >= 300) co_return Fail(Code::kInternal, "guest {}: {}", target, reply->body);
   co_return reply;
 }
 
-Task<Result<>> Guest::Init(const Template& source, StringMap envs) {
+Task<Result<>> Guest::Init(std::string user, StringMap envs) {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   const wire::Init init{.envs = std::move(envs),
-                        .user = source.user,
+                        .user = std::move(user),
                         .unix_time_ns = now.count(),
                         .entropy = Hex(RandomBytes(32))};
   CO_TRY(co_await Call({"POST", std::string(wire::kInitPath)}, init.Serialize()));
@@ -64,12 +80,22 @@ Task<Result<>> Guest::Warm(std::string command, std::chrono::seconds limit) {
   co_return Ok();
 }
 
+Task<Result<wire::Report>> Guest::Report(std::chrono::seconds limit) {
+  co_return wire::Report::Parse(
+      CO_TRY(co_await Call({"POST", std::string(wire::kReportPath)}, {}, limit)).body);
+}
+
+Task<Result<>> Guest::Tell(std::string_view path, std::chrono::seconds limit) {
+  CO_TRY(co_await Call({"POST", std::string(path)}, {}, limit));
+  co_return Ok();
+}
+
 Task<> Guest::ReportMemoryPressure() {
   while (true) {
     co_await machine_->WaitForMemoryPressure();
-    std::ignore = co_await Call({"POST", std::string(wire::kMemoryPath)}, {});
+    std::ignore = co_await Tell(wire::kMemoryPath);
     co_await Sleep(200ms);  // The guest now watches for longer than this by itself.
   }
 }
 
-}  // namespace berth::sandbox
+}  // namespace berth::launch

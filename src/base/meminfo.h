@@ -5,7 +5,7 @@
 
 #include "base/result.h"
 
-namespace berth::guest {
+namespace berth {
 
 struct MemoryInfo {
   static Result<MemoryInfo> Read();
@@ -14,7 +14,8 @@ struct MemoryInfo {
 
   int64_t total_bytes = 0;
   int64_t available_bytes = 0;
+  int64_t cached_bytes = 0;
   int64_t unreclaimable_bytes = 0;  // Anonymous and shared memory: there is no swap.
 };
 
-}  // namespace berth::guest
+}  // namespace berth

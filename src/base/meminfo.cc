@@ -1,9 +1,9 @@
-#include "guest/init/meminfo.h"
+#include "base/meminfo.h"
 
 #include "base/fd.h"
 #include "base/text.h"
 
-namespace berth::guest {
+namespace berth {
 
 Result<MemoryInfo> MemoryInfo::Read() { return Parse(TRY(ReadFile("/proc/meminfo"))); }
 
@@ -14,10 +14,11 @@ Result<MemoryInfo> MemoryInfo::Parse(std::string_view text) {
     const int64_t bytes = ParseNumber<int64_t>(Cut(Trim(amount), ' ').first).value_or(0) * 1024;
     if (name == "MemTotal") info.total_bytes = bytes;
     if (name == "MemAvailable") info.available_bytes = bytes;
+    if (name == "Cached") info.cached_bytes = bytes;
     if (name == "AnonPages" || name == "Shmem") info.unreclaimable_bytes += bytes;
   }
   if (info.total_bytes == 0) return Fail(Code::kInternal, "/proc/meminfo has no MemTotal");
   return info;
 }
 
-}  // namespace berth::guest
+}  // namespace berth

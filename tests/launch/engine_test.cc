@@ -1,13 +1,12 @@
 // One suite for both engines, on real guests. BERTH_TEST_ENGINE picks the engine.
 #include <csignal>
 
-#include "fleet/launcher.h"
+#include "launch/launcher.h"
 #include "support/testing.h"
 
-namespace berth::fleet {
+namespace berth::launch {
 namespace {
 
-using sandbox::Guest;
 using slot::Verb;
 using testing::IsEmpty;
 
@@ -38,15 +37,31 @@ class EngineTest : public testing::Test {
     const auto sweep = [&]() -> Task<> {
       std::ignore = co_await slots_.Adopt({});
       co_await slots_.Drain();
+      launcher_.Stop();
+      co_await store_.Drain();
     };
     berth::Run(loop_, sweep());
     helper_.Stop();
   }
 
-  Task<std::unique_ptr<Guest>> Launch() {
-    auto guest = Must(co_await launcher_.Launch(nullptr));
+  Task<std::shared_ptr<Guest>> Launch() {
+    auto guest = Must(co_await launcher_.Restore(launcher_.standard()));
     Must(co_await launcher_.Warm(*guest));
     co_return guest;
+  }
+
+  fs::path FolderOf(const Snapshot& snapshot) const {
+    return folder_.path() / "host/artifacts" / snapshot.saved.artifact;
+  }
+
+  // Leaves the guest running.
+  Task<Snapshot> Save(Guest& guest) {
+    Snapshot snapshot = store_.Draft(guest.shape(), /*has_memory=*/true);
+    Must(co_await guest.Tell(wire::kSyncPath));
+    Must(co_await launcher_.engine().Save(guest.machine(), snapshot.saved.artifact, {true, true}));
+    Must(co_await launcher_.engine().Thaw(guest.machine()));
+    Must(co_await store_.Seal(snapshot));
+    co_return snapshot;
   }
 
   pid_t EngineOf(Guest& guest) const {
@@ -62,7 +77,11 @@ class EngineTest : public testing::Test {
                        .firecracker = Variable("BERTH_FIRECRACKER"),
                        .allow_no_seccomp = Variable("BERTH_TEST_NO_SECCOMP") == "1"}));
   engine::Slots slots_{loop_.get_executor(), helper_};
-  Launcher launcher_{slots_,
+  records::Records records_ = Must(records::Records::Open(folder_.path() / "records.db"));
+  artifacts::Store store_{loop_.get_executor(), helper_, records_};
+  Launcher launcher_{loop_.get_executor(),
+                     slots_,
+                     store_,
                      {.id = "base",
                       .size = kSize,
                       .user = "user",
@@ -85,6 +104,42 @@ TEST_F(EngineTest, ClonesInheritDiskMemoryAndProcessesAndThenPartWays) {
   });
 }
 
+TEST_F(EngineTest, EachOfSeveralSnapshotsHoldsItsOwnMomentAndItsDiskBootsAlone) {
+  OnEngine([&]() -> Task<> {
+    const auto guest = co_await Launch();
+    Must(co_await launcher_.engine().Thaw(guest->machine()));  // It was not frozen.
+    std::vector<Snapshot> snapshots;
+    for (int i = 0; i < 2; ++i) {
+      Must(co_await guest->Warm(fmt::format("echo {} | tee -a on-disk >>/dev/shm/in-memory", i)));
+      snapshots.push_back(co_await Save(*guest));
+    }
+    for (const auto& [index, lines] : {std::pair{0, "saved 0"}, {1, "saved 0 1"}}) {
+      const auto holds = [lines](std::string_view file) {
+        return fmt::format("[ \"$(xargs <{})\" = '{}' ]", file, lines);
+      };
+      Must(co_await store_.Verify(snapshots[index]));
+      const auto restored = Must(co_await launcher_.Restore(snapshots[index]));
+      Must(co_await restored->Init("user", {}));
+      Must(co_await restored->Warm(holds("on-disk") + " && " + holds("/dev/shm/in-memory")));
+      const auto booted = Must(co_await launcher_.Boot(snapshots[index]));
+      Must(co_await launcher_.Warm(*booted));
+      Must(co_await booted->Warm(holds("on-disk") + " && ! pgrep -x sleep && [ ! -e /dev/shm/* ]"));
+    }
+  });
+}
+
+TEST_F(EngineTest, ASnapshotGoesWithItsLastHold) {
+  OnEngine([&]() -> Task<> {
+    Snapshot snapshot = co_await Save(*co_await Launch());
+    const fs::path folder = FolderOf(snapshot);
+    Must(co_await store_.Sweep());
+    EXPECT_TRUE(fs::exists(folder));
+    snapshot = {};
+    co_await store_.Drain();
+    EXPECT_FALSE(fs::exists(folder));
+  });
+}
+
 TEST_F(EngineTest, AnEngineThatDiesIsNoticed) {
   OnEngine([&]() -> Task<> {
     const auto guest = co_await Launch();
@@ -98,9 +153,9 @@ TEST_F(EngineTest, AnEngineThatDiesIsNoticed) {
 
 TEST_F(EngineTest, AGuestThatNeverAnswersIsGivenUp) {
   OnEngine([&]() -> Task<> {
-    Guest never_started(Must(co_await launcher_.Prepare()));
+    Guest never_started(Must(co_await launcher_.Prepare()), {});
     const auto ready = co_await never_started.WaitUntilReady(1s);
-    EXPECT_THAT(ready, FailsWith(Code::kInternal, "did not answer within 1 s"));
+    EXPECT_THAT(ready, FailsWith(Code::kBadGateway, "did not answer within 1 s"));
   });
 }
 
@@ -109,19 +164,19 @@ TEST_F(EngineTest, ARunningGuestCanBeAdopted) {
     const auto first = co_await Launch();
     Must(co_await first->Warm("touch mark"));
     co_await slots_.Drain();
-    auto machines = Must(co_await slots_.Adopt({first->machine().slot()}));
-    Guest adopted(std::move(machines.at(0)));
+    auto left = Must(co_await slots_.Adopt({first->machine().slot()}));
+    Guest adopted(std::move(left.machines.at(0)), {});
     Must(co_await adopted.Warm("test -e mark"));
   });
 }
 
 TEST_F(EngineTest, AFailedLaunchLeavesNothing) {
   OnEngine([&]() -> Task<> {
-    EXPECT_FALSE(co_await slots_.Prepare("no-such-image", kSize));
-    for (const auto& file : fs::directory_iterator(folder_.path() / "host/snapshots/base")) {
+    EXPECT_FALSE(co_await slots_.Prepare({launcher_.standard().shape.kit, "image-absent", kSize}));
+    for (const auto& file : fs::directory_iterator(FolderOf(launcher_.standard()) / "memory")) {
       fs::resize_file(file, 10);
     }
-    EXPECT_FALSE(co_await launcher_.Launch(nullptr));
+    EXPECT_FALSE(co_await launcher_.Restore(launcher_.standard()));
   });
 }
 
@@ -143,21 +198,30 @@ TEST_F(EngineTest, ABurstOfRequestsWaitsForTheHelper) {
 
 TEST_F(EngineTest, TheHelperTakesOnlyPlainNamesAndNumbersInRange) {
   OnEngine([&]() -> Task<> {
+    using slot::Name;
+    const Name kit(launcher_.standard().shape.kit);
+    const Name image(launcher_.standard().shape.image);
+    const Name snapshot(launcher_.standard().saved.artifact);
     const std::vector<std::pair<slot::Request, std::string>> refusals = {
-        {{Verb::kPrepare, 0, slot::Name("base"), kSize}, "invalid slot"},
+        {{Verb::kPrepare, 0, {}, {}, kit, image, kSize}, "invalid slot"},
         {{Verb::kDestroy, slot::kMaxSlot + 1}, "invalid slot"},
-        {{Verb::kPrepare, 9, slot::Name("../base"), kSize}, "invalid name"},
-        {{Verb::kRestore, 9, slot::Name(std::string(64, 'a'))}, "invalid name"},
-        {{Verb::kSnapshot, 9, slot::Name("")}, "invalid name"},
-        {{Verb::kPrepare, 9, slot::Name("base"), {}}, "invalid size"},
-        {{Verb::kSocket, 9}, "not running"},
+        {{Verb::kPrepare, 9, {}, {}, kit, Name("image-/../x"), kSize}, "invalid name"},
+        {{Verb::kPrepare, 9, {}, {}, snapshot, image, kSize}, "invalid name"},
+        {{Verb::kRestore, 9, Name(std::string(64, 'a'))}, "invalid name"},
+        {{Verb::kSave, 9, Name("kit-mine")}, "invalid name"},
+        {{Verb::kSeal, 0, kit}, "invalid name"},
+        {{Verb::kRemove, 0, Name("")}, "invalid name"},
+        {{Verb::kRemove, 0, Name("..")}, "invalid name"},
+        {{Verb::kPrepare, 9, {}, {}, kit, image, {}}, "invalid size"},
         {{Verb::kClaim, 9}, "invalid request"}};
+    const auto socket = co_await helper_.Call({Verb::kSocket, 9});
+    EXPECT_THAT(socket, FailsWith(Code::kNotFound, "not running"));
     for (const auto& [request, reason] : refusals) {
       const auto reply = co_await helper_.Call(request);
-      EXPECT_THAT(reply, FailsWith(Code::kInternal, reason));
+      EXPECT_THAT(reply, FailsWith(Code::kInvalidArgument, reason));
     }
   });
 }
 
 }  // namespace
-}  // namespace berth::fleet
+}  // namespace berth::launch

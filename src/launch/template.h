@@ -3,19 +3,20 @@
 #include <string>
 
 #include "base/time.h"
-#include "slot/protocol.h"
+#include "slot/shape.h"
 
-namespace berth::sandbox {
+namespace berth::launch {
 
-// What sandboxes are cloned from. Its id also names its image and its snapshot.
+// What sandboxes are cloned from.
 struct Template {
   std::string id;
   std::string build_id;
   Time built_at;
   slot::Size size;
+  slot::Size max_size;
   std::string user;
   // Runs before the snapshot. What it reads is then cached in memory that clones share.
   std::string warm_up = "/bin/true";
 };
 
-}  // namespace berth::sandbox
+}  // namespace berth::launch

@@ -6,37 +6,48 @@
 
 #include "engine/slots.h"
 #include "http/client.h"
-#include "sandbox/template.h"
+#include "wire/guest.h"
 
-namespace berth::sandbox {
+namespace berth::launch {
 
 inline constexpr auto kCallLimit = 30s;
 
 class Guest {
  public:
-  explicit Guest(std::unique_ptr<engine::Machine> machine);
-  ~Guest() { client_.Close(); }
+  Guest(std::unique_ptr<engine::Machine> machine, slot::Shape shape);
+  ~Guest() { client_->Close(); }
 
   engine::Machine& machine() { return *machine_; }
-  http::Client& client() { return client_; }
+  const slot::Shape& shape() const { return shape_; }
+  // It must not outlive this object.
+  std::shared_ptr<http::Client> client() { return client_; }
+  // Cuts every connection. Only a later `client()` makes new ones.
+  void Disconnect();
+  // Also kills the engine, though others may still refer to this object.
+  void Destroy();
 
   // Waits until berth-guest's port accepts, and keeps the connection.
   Task<Result<>> WaitUntilReady(std::chrono::seconds limit);
   // Gives the guest its variables, its default user, the time and fresh entropy.
-  Task<Result<>> Init(const Template& source, StringMap envs);
+  Task<Result<>> Init(std::string user, StringMap envs);
   // Runs a command the way the SDKs do, so that the next one finds its caches warm.
   Task<Result<>> Warm(std::string command, std::chrono::seconds limit = kCallLimit);
+  Task<Result<wire::Report>> Report(std::chrono::seconds limit);
+  // Calls one of the paths of wire/guest.h that take and give nothing.
+  Task<Result<>> Tell(std::string_view path, std::chrono::seconds limit = kCallLimit);
   // Tells the guest whenever its memory runs short, so that it can kill the culprits. Never
   // returns.
   Task<> ReportMemoryPressure();
 
  private:
+  std::shared_ptr<http::Client> NewClient();
   Task<Result<>> Connect();
   Task<Result<http::Response>> Call(http::RequestHead head, std::string body,
                                     std::chrono::seconds limit = kCallLimit);
 
   std::unique_ptr<engine::Machine> machine_;
-  http::Client client_;
+  slot::Shape shape_;
+  std::shared_ptr<http::Client> client_;
 };
 
-}  // namespace berth::sandbox
+}  // namespace berth::launch

@@ -1,0 +1,191 @@
+openapi: 3.1.0
+info:
+  title: Berth's native API
+  version: "1"
+  description: >-
+    What Berth has beyond E2B's API. Sandboxes and snapshots are made, paused and killed through
+    E2B's. A request field that is not listed here is refused. Replies may gain fields.
+  license: { name: Apache-2.0, identifier: Apache-2.0 }
+servers:
+  - url: http://127.0.0.1:7860/berth/v1
+security:
+  - key: []
+paths:
+  /host:
+    get:
+      summary: The memory in use, and how many sandboxes are in each state
+      responses:
+        "200":
+          description: The host
+          content: { application/json: { schema: { $ref: "#/components/schemas/Host" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /sandboxes:
+    get:
+      summary: List sandboxes, ended ones too, newest first
+      parameters:
+        - { name: state, in: query, schema: { $ref: "#/components/schemas/State" } }
+        - { $ref: "#/components/parameters/pageSize" }
+        - { $ref: "#/components/parameters/nextToken" }
+      responses:
+        "200":
+          description: A page, without usage
+          headers:
+            X-Next-Token: { description: Present if more remain, schema: { type: string } }
+          content:
+            application/json:
+              schema: { type: array, items: { $ref: "#/components/schemas/Sandbox" } }
+        default: { $ref: "#/components/responses/Error" }
+  /sandboxes/{id}:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      summary: A sandbox with its usage, also after it has ended
+      responses:
+        "200": { $ref: "#/components/responses/Sandbox" }
+        default: { $ref: "#/components/responses/Error" }
+    patch:
+      summary: Change its settings. An absent field stays, and a null one is turned off
+      requestBody:
+        content: { application/json: { schema: { $ref: "#/components/schemas/Settings" } } }
+      responses:
+        "200": { $ref: "#/components/responses/Sandbox" }
+        default: { $ref: "#/components/responses/Error" }
+  /sandboxes/{id}/history:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      summary: Its events, oldest first, also after it has ended
+      parameters:
+        - name: after
+          in: query
+          description: The last sequence number already read
+          schema: { type: integer, minimum: 0, default: 0 }
+        - name: limit
+          in: query
+          schema: { type: integer, minimum: 1, maximum: 10000, default: 1000 }
+      responses:
+        "200":
+          description: The events
+          content:
+            application/json:
+              schema: { type: array, items: { $ref: "#/components/schemas/Event" } }
+        default: { $ref: "#/components/responses/Error" }
+  /sandboxes/{id}/snapshots:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      summary: The snapshots taken of it, rolling ones too, newest first
+      responses:
+        "200":
+          description: The snapshots
+          content:
+            application/json:
+              schema: { type: array, items: { $ref: "#/components/schemas/Snapshot" } }
+        default: { $ref: "#/components/responses/Error" }
+  /sandboxes/{id}/rollback:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    post:
+      summary: Replace its memory and disk with a snapshot's, and leave it running
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [snapshotID]
+              properties:
+                snapshotID: { type: string, description: An id or a name }
+                memory: { type: boolean, default: true, description: False boots from the disk }
+      responses:
+        "200": { $ref: "#/components/responses/Sandbox" }
+        default: { $ref: "#/components/responses/Error" }
+components:
+  securitySchemes:
+    key: { type: apiKey, in: header, name: X-API-Key }
+  parameters:
+    id: { name: id, in: path, required: true, schema: { type: string } }
+    pageSize:
+      name: limit
+      in: query
+      schema: { type: integer, minimum: 1, maximum: 100, default: 100 }
+    nextToken: { name: nextToken, in: query, schema: { type: string } }
+  responses:
+    Sandbox:
+      description: The sandbox
+      content: { application/json: { schema: { $ref: "#/components/schemas/Sandbox" } } }
+    Error:
+      description: >-
+        400 for bad input, 401 for a wrong key, 404 for what does not exist, 409 for a damaged
+        snapshot, 429 for a full server and 507 for a full disk
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [code, message]
+            properties:
+              code: { type: integer, description: The HTTP status }
+              message: { type: string }
+  schemas:
+    State:
+      enum: [running, parked, idle, paused, ended]
+    Host:
+      type: object
+      required: [memoryUsedBytes, memoryBudgetBytes, sandboxes]
+      properties:
+        memoryUsedBytes: { type: integer }
+        memoryBudgetBytes: { type: integer }
+        sandboxes: { type: object, additionalProperties: { type: integer } }
+    Settings:
+      type: object
+      properties:
+        timeoutSeconds:
+          type: [integer, "null"]
+          minimum: 1
+          description: Setting it restarts the time. With null the sandbox has no end time
+        idleTimeoutSeconds: { type: [integer, "null"], minimum: 1 }
+        onIdle: { enum: [pause, kill] }
+        rollingSnapshots:
+          type: [object, "null"]
+          required: [intervalSeconds, keep]
+          properties:
+            intervalSeconds: { type: integer, minimum: 1 }
+            keep: { type: integer, minimum: 1, maximum: 100 }
+    Sandbox:
+      allOf: [{ $ref: "#/components/schemas/Settings" }]
+      required: [sandboxID, templateID, state, startedAt, endAt, endReason, cpuCount, memoryMB]
+      properties:
+        sandboxID: { type: string }
+        templateID: { type: string }
+        state: { $ref: "#/components/schemas/State" }
+        startedAt: { type: string, format: date-time }
+        endAt:
+          type: [string, "null"]
+          format: date-time
+          description: When it will time out, or else when it was paused or ended
+        endReason: { enum: [null, killed, timeout, out of memory, engine fault, host restart] }
+        cpuCount: { type: integer }
+        memoryMB: { type: integer }
+        metadata: { type: object, additionalProperties: { type: string } }
+        usage:
+          type: object
+          required: [cpuSeconds, residentGiBSeconds, residentBytes, storedBytes]
+          properties:
+            cpuSeconds: { type: number }
+            residentGiBSeconds: { type: number }
+            residentBytes: { type: integer }
+            storedBytes: { type: integer, description: "Its disk or saved state, and its snapshots" }
+    Snapshot:
+      type: object
+      required: [snapshotID, createdAt, rolling, memory, storedBytes]
+      properties:
+        snapshotID: { type: string }
+        createdAt: { type: string, format: date-time }
+        rolling: { type: boolean }
+        memory: { type: boolean }
+        storedBytes: { type: integer }
+    Event:
+      type: object
+      description: Further fields depend on the kind. docs/lifecycle.md lists them
+      required: [sequence, time, kind]
+      properties:
+        sequence: { type: integer }
+        time: { type: string, format: date-time }
+        kind:
+          enum:
+            [created, command, exit, file, paused, parked, resumed, snapshot, forked, rolled back, failed, ended]

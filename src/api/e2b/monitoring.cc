@@ -1,0 +1,132 @@
+// Metrics, and a sandbox's history in the form of E2B's logs.
+#include "api/e2b/routes.h"
+#include "api/paging.h"
+
+namespace berth::api::e2b {
+namespace {
+
+using fleet::Fleet;
+using http::JsonResponse;
+using http::Response;
+using sandbox::Sample;
+
+constexpr int64_t kLatest = std::numeric_limits<int64_t>::max();
+constexpr size_t kMaxSandboxesAtOnce = 100;
+
+int64_t UnixSeconds(Time time) { return time.time_since_epoch() / 1s; }
+
+json::object View(const Sample& sample) {
+  return {{"timestamp", FormatTime(sample.at)},
+          {"timestampUnix", UnixSeconds(sample.at)},
+          {"cpuCount", sample.size.vcpus},
+          {"cpuUsedPct", std::round(sample.cpu_percent * 100) / 100},
+          {"memUsed", sample.memory_used},
+          {"memTotal", int64_t{sample.size.memory_mib} << 20},
+          {"memCache", sample.memory_cached},
+          {"diskUsed", sample.disk_used},
+          {"diskTotal", int64_t{sample.size.disk_mib} << 20}};
+}
+
+Task<Result<Response>> Metrics(Fleet& fleet, Call& call) {
+  const int64_t start = CO_TRY(QueryNumber(call.exchange.target, "start", 0, 0, kLatest));
+  const int64_t end = CO_TRY(QueryNumber(call.exchange.target, "end", kLatest, 0, kLatest));
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  if (sandbox->meter().samples().empty()) co_await sandbox->Survey();
+  json::array samples;
+  for (const Sample& sample : sandbox->meter().samples()) {
+    const int64_t at = UnixSeconds(sample.at);
+    if (start <= at && at <= end) samples.push_back(View(sample));
+  }
+  co_return JsonResponse(200, std::move(samples));
+}
+
+Result<Response> LatestMetrics(Fleet& fleet, Call& call) {
+  const auto ids = Split(call.exchange.target.Query("sandbox_ids").value_or(""), ',');
+  if (ids.empty() || ids.size() > kMaxSandboxesAtOnce) {
+    return Fail(Code::kInvalidArgument, "'sandbox_ids' must list 1 to {} ids", kMaxSandboxesAtOnce);
+  }
+  json::object latest;
+  for (const auto id : ids) {
+    const auto sandbox = fleet.Find(id);
+    if (sandbox && sandbox::PassesForRunning(sandbox->state()) &&
+        !sandbox->meter().samples().empty()) {
+      latest[id] = View(sandbox->meter().samples().back());
+    }
+  }
+  return JsonResponse(200, json::object{{"sandboxes", std::move(latest)}});
+}
+
+json::object LogEntry(const records::Event& event) {
+  json::object fields = {{"logger", "berth"}};
+  std::string message = event.kind;
+  for (const auto& [name, value] : event.detail) {
+    const std::string text = value.is_string() ? std::string(value.get_string()) : Serialize(value);
+    fields[name] = text;
+    message += fmt::format(" {}={}", std::string_view(name), Serialize(value));
+  }
+  return {{"timestamp", FormatTime(event.at)},
+          {"level", event.kind == "failed" ? "error" : "info"},
+          {"message", Printable(message)},
+          {"fields", std::move(fields)}};
+}
+
+Result<size_t> Severity(std::string_view level) {
+  constexpr auto kLevels = std::to_array<std::string_view>({"debug", "info", "warn", "error"});
+  const auto* found = std::ranges::find(kLevels, level);
+  if (found != kLevels.end()) return found - kLevels.begin();
+  return Fail(Code::kInvalidArgument, "'level' must be debug, info, warn or error");
+}
+
+// `from` names the parameter that holds the time to start at, in milliseconds.
+Task<Result<json::array>> LogEntries(Fleet& fleet, const Call& call, std::string_view from) {
+  const http::Target& target = call.exchange.target;
+  const bool backward = target.Query("direction") == "backward";
+  const int64_t start = CO_TRY(QueryNumber(target, from, backward ? kLatest : 0, 0, kLatest));
+  const size_t limit = CO_TRY(QueryNumber(target, "limit", 1000, 0, records::kMaxEvents));
+  const size_t least = CO_TRY(Severity(target.Query("level").value_or("debug")));
+  if (const auto sandbox = fleet.Find(call.id)) co_await sandbox->Survey();
+  CO_TRY(FindRecord(fleet, call.id));
+  auto events = CO_TRY(fleet.host().history.Of(call.id));
+  if (backward) std::ranges::reverse(events);
+  json::array entries;
+  for (const records::Event& event : events) {
+    const int64_t at = event.at.time_since_epoch().count();
+    if (entries.size() == limit || (backward ? at > start : at < start)) continue;
+    json::object entry = LogEntry(event);
+    const std::string_view message = entry["message"].get_string();
+    if (Severity(entry["level"].get_string()).value() >= least &&
+        message.find(target.Query("search").value_or("")) != message.npos) {
+      entries.push_back(std::move(entry));
+    }
+  }
+  co_return entries;
+}
+
+Task<Result<Response>> Logs(Fleet& fleet, Call& call) {
+  co_return JsonResponse(
+      200, json::object{{"logs", CO_TRY(co_await LogEntries(fleet, call, "cursor"))}});
+}
+
+Task<Result<Response>> LogsV1(Fleet& fleet, Call& call) {
+  json::array entries = CO_TRY(co_await LogEntries(fleet, call, "start"));
+  json::array lines;
+  for (const json::value& entry : entries) {
+    const json::object line = {
+        {"level", entry.at("level")}, {"message", entry.at("message")}, {"logger", "berth"}};
+    lines.push_back(json::object{{"timestamp", entry.at("timestamp")}, {"line", Serialize(line)}});
+  }
+  co_return JsonResponse(
+      200, json::object{{"logs", std::move(lines)}, {"logEntries", std::move(entries)}});
+}
+
+}  // namespace
+
+void AddMonitoringRoutes(Router& router, Fleet& fleet) {
+  const auto all = std::ref(fleet);
+  router.Add("GET /sandboxes/metrics", std::bind_front(LatestMetrics, all));
+  router.Add("GET /sandboxes/{id}/metrics", std::bind_front(Metrics, all));
+  router.Add("GET /sandboxes/{id}/logs", std::bind_front(LogsV1, all));
+  router.Add("GET /v2/sandboxes/{id}/logs", std::bind_front(Logs, all));
+}
+
+}  // namespace berth::api::e2b

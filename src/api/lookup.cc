@@ -1,0 +1,76 @@
+#include "api/lookup.h"
+
+namespace berth::api {
+namespace {
+
+// E2B puts a team before each name.
+constexpr std::string_view kTeam = "berth/";
+
+Failure NoSandbox(std::string_view id) {
+  return Fail(Code::kNotFound, "sandbox '{}' was not found", id);
+}
+
+}  // namespace
+
+Result<std::shared_ptr<sandbox::Sandbox>> FindSandbox(fleet::Fleet& fleet, std::string_view id) {
+  if (auto sandbox = fleet.Find(id)) return sandbox;
+  const auto ended = TRY(fleet.host().records.FindSandbox(id));
+  if (!ended) return NoSandbox(id);
+  return Fail(Code::kNotFound, "sandbox '{}' was not found: it ended at {} ({})", id,
+              FormatTime(ended->end_at), ended->end_reason);
+}
+
+Result<records::SandboxRecord> FindRecord(fleet::Fleet& fleet, std::string_view id) {
+  if (const auto sandbox = fleet.Find(id)) return sandbox->record();
+  auto ended = TRY(fleet.host().records.FindSandbox(id));
+  if (!ended) return NoSandbox(id);
+  return std::move(*ended);
+}
+
+std::string_view WithoutTeam(std::string_view reference) {
+  return reference.substr(reference.starts_with(kTeam) ? kTeam.size() : 0);
+}
+
+std::string WithTag(std::string_view reference) {
+  const std::string name(WithoutTeam(reference));
+  return name.find(':') == name.npos ? name + ":default" : name;
+}
+
+Result<records::SnapshotRecord> FindSnapshot(fleet::Fleet& fleet, std::string_view reference) {
+  const std::string name = WithTag(reference);
+  auto found = TRY(fleet.host().records.FindSnapshot(name));
+  if (const auto [id, tag] = Cut(name, ':'); !found && tag == "default") {
+    found = TRY(fleet.host().records.FindSnapshot(id));
+  }
+  if (!found) return Fail(Code::kNotFound, "snapshot '{}' does not exist", reference);
+  return std::move(*found);
+}
+
+std::string SnapshotId(const records::SnapshotRecord& snapshot) {
+  return snapshot.name.empty() ? WithTag(snapshot.id) : std::string(kTeam) + snapshot.name;
+}
+
+Result<int64_t> ParseInteger(const json::object& body, std::string_view field,
+                             std::optional<int64_t> fallback, int64_t least, int64_t most) {
+  if (fallback && !TRY(Optional<int64_t>(body, field))) return *fallback;
+  const int64_t number = TRY(Required<int64_t>(body, field));
+  if (number < least || number > most) {
+    return Fail(Code::kInvalidArgument, "'{}' must be from {} to {}", field, least, most);
+  }
+  return number;
+}
+
+Result<std::chrono::seconds> ParseSeconds(const json::object& body, std::string_view field,
+                                          std::optional<int64_t> fallback, int64_t least) {
+  return std::chrono::seconds(TRY(ParseInteger(body, field, fallback, least, kMaxSeconds)));
+}
+
+json::value SecondsOrNull(std::chrono::seconds seconds) {
+  return seconds == 0s ? json::value() : json::value(seconds.count());
+}
+
+json::value TimeOrNull(std::optional<Time> time) {
+  return time && time != records::kNever ? json::value(FormatTime(*time)) : json::value();
+}
+
+}  // namespace berth::api

@@ -1,0 +1,14 @@
+// Berth's own API, under /berth/v1. docs/openapi.yaml describes it.
+#pragma once
+
+#include "api/lookup.h"
+#include "api/router.h"
+
+namespace berth::api::native {
+
+void AddSandboxRoutes(Router& router, fleet::Fleet& fleet);
+
+// Unlike E2B's, this API refuses a field that it does not know, which is usually a misspelling.
+Result<> CheckFields(const json::object& body, std::initializer_list<std::string_view> known);
+
+}  // namespace berth::api::native

@@ -1,0 +1,169 @@
+#include <set>
+
+#include "api/native/routes.h"
+#include "api/paging.h"
+
+namespace berth::api::native {
+namespace {
+
+using fleet::Fleet;
+using http::JsonResponse;
+using http::Response;
+using records::SandboxRecord;
+using records::SnapshotRecord;
+using records::State;
+
+constexpr int64_t kMaxRollingSnapshots = 100;
+
+Result<json::object> UsageView(Fleet& fleet, const SandboxRecord& record) {
+  const auto sandbox = fleet.Find(record.id);
+  int64_t stored = sandbox ? sandbox->StoredBytes() : 0;
+  std::set<std::string> counted = {record.saved.artifact};
+  for (const SnapshotRecord& snapshot : TRY(fleet.host().records.SnapshotsOf(record.id))) {
+    if (counted.insert(snapshot.saved.artifact).second) stored += snapshot.saved.stored_bytes;
+  }
+  const bool resident = sandbox && record.state == State::kRunning;
+  return json::object{{"cpuSeconds", std::chrono::duration<double>(record.usage.cpu).count()},
+                      {"residentGiBSeconds", record.usage.resident_mib_ms / 1024.0 / 1000},
+                      {"residentBytes", resident ? sandbox->meter().resident_bytes() : 0},
+                      {"storedBytes", stored}};
+}
+
+json::object Summary(const SandboxRecord& record) {
+  const records::Policy& policy = record.policy;
+  const json::object rolling = {{"intervalSeconds", policy.snapshot_interval.count()},
+                                {"keep", policy.snapshots_to_keep}};
+  return {{"sandboxID", record.id},
+          {"templateID", record.template_id},
+          {"state", NameOf(record.state)},
+          {"startedAt", FormatTime(record.started_at)},
+          {"endAt", TimeOrNull(record.end_at)},
+          {"endReason", record.end_reason.empty() ? json::value() : json::value(record.end_reason)},
+          {"cpuCount", record.shape.size.vcpus},
+          {"memoryMB", record.shape.size.memory_mib},
+          {"metadata", ToJson(record.metadata)},
+          {"timeoutSeconds", SecondsOrNull(policy.timeout)},
+          {"idleTimeoutSeconds", SecondsOrNull(policy.idle_timeout)},
+          {"onIdle", policy.kill_on_idle ? "kill" : "pause"},
+          {"rollingSnapshots", policy.snapshot_interval == 0s ? json::value() : rolling}};
+}
+
+Result<Response> Get(Fleet& fleet, Call& call) {
+  if (const auto sandbox = fleet.Find(call.id); sandbox && !sandbox->occupied()) sandbox->Measure();
+  const SandboxRecord record = TRY(FindRecord(fleet, call.id));
+  json::object view = Summary(record);
+  view["usage"] = TRY(UsageView(fleet, record));
+  return JsonResponse(200, std::move(view));
+}
+
+Result<Response> List(Fleet& fleet, Call& call) {
+  const Paging paging = TRY(Paging::Parse(call.exchange.target));
+  const auto name = call.exchange.target.Query("state");
+  const auto state = records::StateNamed(name.value_or(""));
+  if (name && !state) {
+    return Fail(Code::kInvalidArgument, "'state' must be running, parked, idle, paused or ended");
+  }
+  return paging.Reply(
+      TRY(fleet.host().records.ListSandboxes(state, paging.Query())),
+      [](const SandboxRecord& record) { return Position(record.started_at, record.id); }, Summary);
+}
+
+// A field that is absent stays, and one that is null is turned off.
+Result<> ApplySettings(const json::object& body, SandboxRecord& record) {
+  TRY(CheckFields(body, {"timeoutSeconds", "idleTimeoutSeconds", "onIdle", "rollingSnapshots"}));
+  records::Policy& policy = record.policy;
+  if (body.contains("timeoutSeconds")) {
+    policy.timeout = TRY(ParseSeconds(body, "timeoutSeconds", 0, /*least=*/1));
+    if (record.state != State::kPaused) {
+      record.end_at = policy.timeout == 0s ? records::kNever : Now() + policy.timeout;
+    }
+  }
+  if (body.contains("idleTimeoutSeconds")) {
+    policy.idle_timeout = TRY(ParseSeconds(body, "idleTimeoutSeconds", 0, /*least=*/1));
+  }
+  if (const auto action = TRY(Optional<std::string>(body, "onIdle"))) {
+    if (action != "pause" && action != "kill") {
+      return Fail(Code::kInvalidArgument, "'onIdle' must be 'pause' or 'kill'");
+    }
+    policy.kill_on_idle = action == "kill";
+  }
+  if (body.contains("rollingSnapshots")) policy.snapshot_interval = 0s;
+  if (const auto rolling = TRY(Optional<json::object>(body, "rollingSnapshots"))) {
+    TRY(CheckFields(*rolling, {"intervalSeconds", "keep"}));
+    policy.snapshot_interval = TRY(ParseSeconds(*rolling, "intervalSeconds", {}, /*least=*/1));
+    policy.snapshots_to_keep = TRY(ParseInteger(*rolling, "keep", {}, 1, kMaxRollingSnapshots));
+  }
+  return {};
+}
+
+Task<Result<Response>> Configure(Fleet& fleet, Call& call) {
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  CO_TRY(co_await sandbox->Edit(std::bind_front(ApplySettings, std::cref(call.body))));
+  co_return Get(fleet, call);
+}
+
+Task<Result<Response>> History(Fleet& fleet, Call& call) {
+  const http::Target& target = call.exchange.target;
+  const int64_t after = CO_TRY(QueryNumber(target, "after", 0, 0, INT64_MAX));
+  const int64_t limit = CO_TRY(QueryNumber(target, "limit", 1000, 1, records::kMaxEvents));
+  if (const auto sandbox = fleet.Find(call.id)) co_await sandbox->Survey();
+  CO_TRY(FindRecord(fleet, call.id));
+  json::array events;
+  for (const records::Event& event : CO_TRY(fleet.host().history.Of(call.id, after, limit))) {
+    json::object view = {
+        {"sequence", event.sequence}, {"time", FormatTime(event.at)}, {"kind", event.kind}};
+    view.insert(event.detail.begin(), event.detail.end());
+    events.push_back(std::move(view));
+  }
+  co_return JsonResponse(200, std::move(events));
+}
+
+Result<Response> Snapshots(Fleet& fleet, Call& call) {
+  TRY(FindRecord(fleet, call.id));
+  json::array views;
+  for (const SnapshotRecord& snapshot : TRY(fleet.host().records.SnapshotsOf(call.id))) {
+    views.push_back(json::object{{"snapshotID", SnapshotId(snapshot)},
+                                 {"createdAt", FormatTime(snapshot.created_at)},
+                                 {"rolling", snapshot.rolling},
+                                 {"memory", snapshot.saved.has_memory},
+                                 {"storedBytes", snapshot.saved.stored_bytes}});
+  }
+  return JsonResponse(200, std::move(views));
+}
+
+Task<Result<Response>> RollBack(Fleet& fleet, Call& call) {
+  CO_TRY(CheckFields(call.body, {"snapshotID", "memory"}));
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  SnapshotRecord snapshot =
+      CO_TRY(FindSnapshot(fleet, CO_TRY(Required<std::string>(call.body, "snapshotID"))));
+  snapshot.saved.has_memory &= CO_TRY(OptionalOr<bool>(call.body, "memory", true));
+  CO_TRY(co_await sandbox->RollBack(std::move(snapshot)));
+  co_return Get(fleet, call);
+}
+
+Result<Response> Host(Fleet& fleet, Call&) {
+  launch::Admission& admission = fleet.host().admission;
+  admission.Refresh();
+  json::object counts;
+  for (const State state : {State::kRunning, State::kParked, State::kIdle, State::kPaused}) {
+    counts[NameOf(state)] = std::ranges::count(fleet.Live(), state, &SandboxRecord::state);
+  }
+  return JsonResponse(200, json::object{{"memoryUsedBytes", admission.used()},
+                                        {"memoryBudgetBytes", admission.budget()},
+                                        {"sandboxes", std::move(counts)}});
+}
+
+}  // namespace
+
+void AddSandboxRoutes(Router& router, Fleet& fleet) {
+  const auto all = std::ref(fleet);
+  router.Add("GET /berth/v1/host", std::bind_front(Host, all));
+  router.Add("GET /berth/v1/sandboxes", std::bind_front(List, all));
+  router.Add("GET /berth/v1/sandboxes/{id}", std::bind_front(Get, all));
+  router.Add("PATCH /berth/v1/sandboxes/{id}", std::bind_front(Configure, all));
+  router.Add("GET /berth/v1/sandboxes/{id}/history", std::bind_front(History, all));
+  router.Add("GET /berth/v1/sandboxes/{id}/snapshots", std::bind_front(Snapshots, all));
+  router.Add("POST /berth/v1/sandboxes/{id}/rollback", std::bind_front(RollBack, all));
+}
+
+}  // namespace berth::api::native

@@ -1,0 +1,42 @@
+// The `limit` and `nextToken` of lists that are ordered by a time and an id.
+#pragma once
+
+#include <optional>
+
+#include "http/message.h"
+#include "records/records.h"
+
+namespace berth::api {
+
+using Position = std::pair<Time, std::string>;
+
+struct Paging {
+  static Result<Paging> Parse(const http::Target& target);
+  // Asks for one more than the limit, which tells whether there is a next page.
+  records::PageQuery Query() const;
+
+  // Replies with a page of `rows`, which start after `after`.
+  template <class Row, class PositionOf, class View>
+  http::Response Reply(const std::vector<Row>& rows, PositionOf position_of, View view) const {
+    json::array page;
+    for (const Row& row : std::span(rows).first(std::min(limit, rows.size()))) {
+      page.push_back(view(row));
+    }
+    http::Response response = http::JsonResponse(200, std::move(page));
+    if (rows.size() > limit) {
+      const auto [time, id] = position_of(rows[limit - 1]);
+      response.headers.Add("X-Next-Token",
+                           fmt::format("{}-{}", time.time_since_epoch().count(), id));
+    }
+    return response;
+  }
+
+  size_t limit = 100;
+  std::optional<Position> after;  // The last of the previous page.
+};
+
+// A whole number among the query's parameters.
+Result<int64_t> QueryNumber(const http::Target& target, std::string_view name, int64_t fallback,
+                            int64_t least, int64_t most);
+
+}  // namespace berth::api

@@ -1,0 +1,137 @@
+#include "fleet/relief.h"
+
+#include "base/log.h"
+
+namespace berth::fleet {
+namespace {
+
+using records::State;
+using sandbox::Sandbox;
+
+constexpr int64_t kFastestGrowthPerMs = 4 << 20;
+constexpr auto kIdleEnough = 2s;
+constexpr auto kRestAfterFailure = 10s;
+// Each takes a slot, though not a seat.
+constexpr size_t kMaxFrozen = 256;
+
+class Relief : public std::enable_shared_from_this<Relief> {
+ public:
+  Relief(sandbox::Host& host, engine::Slots& slots, const Sandboxes& sandboxes)
+      : host_(host), admission_(host.admission), slots_(slots), sandboxes_(sandboxes) {}
+
+  Task<> Run() {
+    while (true) {
+      admission_.Refresh();
+      const Pressure pressure{admission_.used() - freeing_, admission_.Wanted(/*exists=*/true),
+                              admission_.budget()};
+      const int64_t slack = pressure.budget - pressure.used - pressure.wanted;
+      const int64_t ample = slack - admission_.Wanted(/*exists=*/false) - pressure.budget / 5;
+      if (LetFrozenGo(-ample)) {
+        co_await WaitForTeardown();
+        continue;
+      }
+      if (slack < 0 && Clock::now() > rest_until_) ParkSome(pressure);
+      if (ample > 0 && !waking_) WakeOne(ample);
+      const auto safe_time = std::chrono::milliseconds(slack / kFastestGrowthPerMs);
+      co_await Sleep(20ms);
+      co_await admission_.pressure().WaitFor(std::clamp(safe_time, 80ms, 2000ms));
+    }
+  }
+
+ private:
+  Task<> WaitForTeardown() {
+    std::optional<bool> drained;
+    co_await Race(StoreIn(drained, slots_.Drain()), Sleep(500ms));
+  }
+
+  // The oldest first. True if any went.
+  bool LetFrozenGo(int64_t bytes) {
+    std::vector<Sandbox*> frozen;
+    for (const auto& [id, sandbox] : sandboxes_) {
+      if (sandbox->frozen() && !sandbox->occupied()) frozen.push_back(sandbox.get());
+    }
+    std::ranges::sort(frozen, {}, &Sandbox::last_active);
+    size_t gone = 0;
+    for (; gone < frozen.size() && (bytes > 0 || frozen.size() - gone > kMaxFrozen); ++gone) {
+      bytes -= frozen[gone]->meter().resident_bytes();
+      frozen[gone]->LetGo();
+    }
+    return gone > 0;
+  }
+
+  void ParkSome(Pressure pressure) {
+    std::vector<Candidate> candidates;
+    for (const auto& [id, sandbox] : sandboxes_) {
+      if (sandbox->state() != State::kRunning || sandbox->occupied()) continue;
+      sandbox->Measure();
+      candidates.push_back({sandbox, sandbox->meter().resident_bytes(), sandbox->last_active(),
+                            sandbox->in_use() || Now() < sandbox->last_active() + kIdleEnough,
+                            sandbox->in_use()});
+    }
+    for (Candidate& chosen : ChooseToPark(std::move(candidates), pressure)) {
+      freeing_ += chosen.bytes;
+      host_.tasks.Spawn(Park(shared_from_this(), std::move(chosen)));
+    }
+  }
+
+  static Task<> Park(std::shared_ptr<Relief> self, Candidate chosen) {
+    const Result<> parked = co_await chosen.sandbox->Park();
+    if (!parked && parked.error().code != Code::kNotFound) {
+      LogError("cannot move sandbox {} to disk: {}", chosen.sandbox->record().id,
+               parked.error().message);
+      self->rest_until_ = Clock::now() + kRestAfterFailure;
+    }
+    co_await self->WaitForTeardown();
+    self->freeing_ -= chosen.bytes;
+  }
+
+  void WakeOne(int64_t bytes) {
+    for (const auto& [id, sandbox] : sandboxes_) {
+      if (!sandbox->interrupted() || sandbox->record().saved.resident_bytes > bytes) continue;
+      waking_ = true;
+      return host_.tasks.Spawn(Wake(shared_from_this(), sandbox));
+    }
+  }
+
+  static Task<> Wake(std::shared_ptr<Relief> self, std::shared_ptr<Sandbox> sandbox) {
+    if (const Result<> woken = co_await sandbox->Unpark(); !woken) {
+      LogError("cannot wake sandbox {}: {}", sandbox->record().id, woken.error().message);
+    }
+    self->waking_ = false;
+  }
+
+  sandbox::Host& host_;
+  launch::Admission& admission_;
+  engine::Slots& slots_;
+  const Sandboxes& sandboxes_;
+  int64_t freeing_ = 0;  // What those on their way to disk still hold.
+  bool waking_ = false;
+  Clock::time_point rest_until_;
+};
+
+}  // namespace
+
+std::vector<Candidate> ChooseToPark(std::vector<Candidate> candidates, Pressure pressure) {
+  std::ranges::sort(candidates, {}, [](const Candidate& candidate) {
+    return std::tuple(candidate.busy, candidate.in_use, candidate.active);
+  });
+  if (pressure.used + pressure.wanted <= pressure.budget) return {};
+  size_t count = 0;
+  for (; count < candidates.size(); ++count) {
+    const bool needed =
+        candidates[count].busy
+            ? pressure.used > pressure.budget / 16 * 17 && count + 1 < candidates.size()
+            : pressure.used + pressure.wanted > pressure.budget / 20 * 19;
+    if (!needed) break;
+    pressure.used -= candidates[count].bytes;
+  }
+  candidates.resize(count);
+  return candidates;
+}
+
+Task<> RelieveMemory(sandbox::Host& host, engine::Slots& slots, const Sandboxes& sandboxes) {
+  const auto relief = std::make_shared<Relief>(host, slots, sandboxes);
+  co_await relief->Run();
+}
+
+}  // namespace berth::fleet

@@ -1,0 +1,77 @@
+// The columns of each row type.
+#pragma once
+
+#include "records/database.h"
+#include "records/records.h"
+
+namespace berth::records {
+
+void Columns(Usage& usage, auto visit) {
+  visit("cpu_us", usage.cpu);
+  visit("slot_cpu_us", usage.slot_cpu);
+  visit("resident_mib_ms", usage.resident_mib_ms);
+}
+
+void GuestColumns(slot::Shape& shape, Saved& saved, auto visit) {
+  visit("kit", shape.kit);
+  visit("image", shape.image);
+  visit("vcpus", shape.size.vcpus);
+  visit("memory_mib", shape.size.memory_mib);
+  visit("disk_mib", shape.size.disk_mib);
+  visit("artifact", Nullable{saved.artifact});
+  visit("has_memory", saved.has_memory);
+  visit("stored_bytes", saved.stored_bytes);
+  visit("resident_bytes", saved.resident_bytes);
+}
+
+void Columns(SandboxRecord& sandbox, auto visit) {
+  visit("id", sandbox.id);
+  visit("template_id", sandbox.template_id);
+  visit("access_token", sandbox.access_token);
+  visit("state", sandbox.state);
+  visit("slot", sandbox.slot);
+  GuestColumns(sandbox.shape, sandbox.saved, visit);
+  visit("started_at_ms", sandbox.started_at);
+  visit("end_at_ms", sandbox.end_at);
+  visit("retained_from_ms", sandbox.retained_from);
+  visit("metadata", sandbox.metadata);
+  visit("envs", sandbox.envs);
+  visit("timeout_s", sandbox.policy.timeout);
+  visit("pause_on_timeout", sandbox.policy.pause_on_timeout);
+  visit("pause_memory", sandbox.policy.pause_memory);
+  visit("auto_resume", sandbox.policy.auto_resume);
+  visit("retention_s", sandbox.policy.retention);
+  visit("idle_timeout_s", sandbox.policy.idle_timeout);
+  visit("kill_on_idle", sandbox.policy.kill_on_idle);
+  visit("snapshot_interval_s", sandbox.policy.snapshot_interval);
+  visit("snapshots_to_keep", sandbox.policy.snapshots_to_keep);
+  Columns(sandbox.usage, visit);
+  visit("idempotency_key", Nullable{sandbox.idempotency_key});
+  visit("request_hash", sandbox.request_hash);
+  visit("end_reason", Nullable{sandbox.end_reason});
+}
+
+void Columns(SnapshotRecord& snapshot, auto visit) {
+  visit("id", snapshot.id);
+  visit("name", Nullable{snapshot.name});
+  visit("sandbox_id", snapshot.sandbox_id);
+  visit("rolling", snapshot.rolling);
+  visit("created_at_ms", snapshot.created_at);
+  visit("envs", snapshot.envs);
+  GuestColumns(snapshot.shape, snapshot.saved, visit);
+}
+
+void Columns(Event& event, auto visit) {
+  visit("sandbox_id", event.sandbox_id);
+  visit("sequence", event.sequence);
+  visit("at_ms", event.at);
+  visit("kind", event.kind);
+  visit("detail", event.detail);
+}
+
+void Columns(TemplateUse& use, auto visit) {
+  visit("sandboxes", use.count);
+  visit("last_at_ms", use.last);
+}
+
+}  // namespace berth::records

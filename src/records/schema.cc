@@ -1,0 +1,128 @@
+#include "records/schema.h"
+
+#include <SQLiteCpp/SQLiteCpp.h>
+
+#include <array>
+#include <span>
+
+namespace berth::records {
+namespace {
+
+// Entry N takes the schema from version N to N + 1. Never edit one that has been released.
+constexpr std::array kMigrations = {R"(
+  CREATE TABLE api_keys (
+    name TEXT PRIMARY KEY,
+    sha256 TEXT NOT NULL UNIQUE
+  );
+  CREATE TABLE sandboxes (
+    id TEXT PRIMARY KEY,
+    template_id TEXT NOT NULL,
+    access_token TEXT NOT NULL,
+    slot INTEGER NOT NULL,
+    vcpus INTEGER NOT NULL,
+    memory_mib INTEGER NOT NULL,
+    disk_mib INTEGER NOT NULL,
+    started_at_ms BIGINT NOT NULL,
+    end_at_ms BIGINT NOT NULL,
+    metadata TEXT NOT NULL,
+    idempotency_key TEXT,
+    request_hash TEXT NOT NULL,
+    end_reason TEXT
+  );
+  CREATE UNIQUE INDEX by_idempotency_key ON sandboxes (idempotency_key)
+    WHERE idempotency_key IS NOT NULL;
+  CREATE TABLE template_use (
+    template_id TEXT PRIMARY KEY,
+    sandboxes BIGINT NOT NULL,
+    last_at_ms BIGINT NOT NULL
+  );
+  CREATE TRIGGER count_template_use AFTER INSERT ON sandboxes BEGIN
+    INSERT INTO template_use VALUES (NEW.template_id, 1, NEW.started_at_ms)
+    ON CONFLICT DO UPDATE SET sandboxes = sandboxes + 1, last_at_ms = NEW.started_at_ms;
+  END;
+)",
+                                    R"(
+  CREATE TABLE settings (
+    name TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+  );
+  INSERT INTO settings SELECT 'engine', 'gvisor' WHERE EXISTS (SELECT * FROM api_keys);
+)",
+                                    R"(
+  ALTER TABLE sandboxes ADD state TEXT NOT NULL DEFAULT 'running';
+  UPDATE sandboxes SET state = 'ended' WHERE end_reason IS NOT NULL;
+  UPDATE sandboxes SET end_reason = 'engine fault' WHERE end_reason LIKE 'lost %';
+  ALTER TABLE sandboxes ADD kit TEXT NOT NULL DEFAULT '';
+  ALTER TABLE sandboxes ADD image TEXT NOT NULL DEFAULT '';
+  ALTER TABLE sandboxes ADD envs TEXT NOT NULL DEFAULT '{}';
+  ALTER TABLE sandboxes ADD artifact TEXT;
+  ALTER TABLE sandboxes ADD has_memory INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD stored_bytes BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD resident_bytes BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD retained_from_ms BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD timeout_s BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD pause_on_timeout INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD pause_memory INTEGER NOT NULL DEFAULT 1;
+  ALTER TABLE sandboxes ADD auto_resume INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD retention_s BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD idle_timeout_s BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD kill_on_idle INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD snapshot_interval_s BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD snapshots_to_keep BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD cpu_us BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD slot_cpu_us BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE sandboxes ADD resident_mib_ms BIGINT NOT NULL DEFAULT 0;
+  UPDATE sandboxes SET timeout_s = MAX((end_at_ms - started_at_ms) / 1000, 1);
+  CREATE INDEX live_sandboxes ON sandboxes (template_id) WHERE state <> 'ended';
+  CREATE INDEX ended_sandboxes ON sandboxes (end_at_ms) WHERE state = 'ended';
+  CREATE INDEX sandboxes_by_start ON sandboxes (started_at_ms, id);
+  CREATE INDEX sandboxes_by_artifact ON sandboxes (artifact) WHERE artifact IS NOT NULL;
+
+  CREATE TABLE snapshots (
+    id TEXT PRIMARY KEY,
+    name TEXT UNIQUE,
+    sandbox_id TEXT NOT NULL,
+    rolling INTEGER NOT NULL,
+    created_at_ms BIGINT NOT NULL,
+    envs TEXT NOT NULL,
+    kit TEXT NOT NULL,
+    image TEXT NOT NULL,
+    vcpus INTEGER NOT NULL,
+    memory_mib INTEGER NOT NULL,
+    disk_mib INTEGER NOT NULL,
+    artifact TEXT NOT NULL,
+    has_memory INTEGER NOT NULL,
+    stored_bytes BIGINT NOT NULL,
+    resident_bytes BIGINT NOT NULL
+  );
+  CREATE INDEX snapshots_by_sandbox ON snapshots (sandbox_id);
+  CREATE INDEX snapshots_by_time ON snapshots (created_at_ms, id);
+  CREATE INDEX snapshots_by_artifact ON snapshots (artifact);
+
+  CREATE TABLE events (
+    sandbox_id TEXT NOT NULL,
+    sequence BIGINT NOT NULL,
+    at_ms BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    PRIMARY KEY (sandbox_id, sequence)
+  );
+)"};
+
+}  // namespace
+
+Result<> Migrate(SQLite::Database& database) {
+  SQLite::Transaction transaction(database);
+  const size_t version = database.execAndGet("PRAGMA user_version").getUInt();
+  if (version > kMigrations.size()) {
+    return Fail(Code::kUnavailable,
+                "the records have schema version {}, from a later release; this one reads up to {}",
+                version, kMigrations.size());
+  }
+  for (const char* migration : std::span(kMigrations).subspan(version)) database.exec(migration);
+  database.exec(fmt::format("PRAGMA user_version = {}", kMigrations.size()));
+  transaction.commit();
+  return {};
+}
+
+}  // namespace berth::records

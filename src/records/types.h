@@ -1,0 +1,109 @@
+// What the records hold.
+#pragma once
+
+#include <string>
+
+#include "base/json.h"
+#include "base/time.h"
+#include "slot/shape.h"
+
+namespace berth::records {
+
+// The end time of a sandbox that has none: the last that every SDK can parse.
+inline constexpr Time kNever = std::chrono::sys_days(std::chrono::year(9999) / 12 / 30);
+
+// In the three between the first and the last, a sandbox is a snapshot on disk.
+enum class State {
+  kRunning,
+  kParked,  // The host needed its memory. It passes for running, and any request wakes it.
+  kIdle,    // Its idle timeout paused it. Any request wakes it, and its end time still holds.
+  kPaused,
+  kEnded,
+};
+
+std::string_view NameOf(State state);
+std::optional<State> StateNamed(std::string_view name);
+
+// A guest on disk.
+struct Saved {
+  bool operator==(const Saved&) const = default;
+
+  std::string artifact;  // Empty for none.
+  bool has_memory = false;
+  int64_t stored_bytes = 0;
+  int64_t resident_bytes = 0;  // What it held as it was saved.
+};
+
+// What happens to a sandbox by itself. A zero duration means never.
+struct Policy {
+  bool operator==(const Policy&) const = default;
+
+  std::chrono::seconds timeout{};  // As it was created, and so after it resumes on traffic.
+  bool pause_on_timeout = false;
+  bool pause_memory = true;
+  bool auto_resume = false;
+  std::chrono::seconds retention{};  // How long it is kept paused.
+  std::chrono::seconds idle_timeout{};
+  bool kill_on_idle = false;
+  std::chrono::seconds snapshot_interval{};
+  int64_t snapshots_to_keep = 0;
+};
+
+struct Usage {
+  bool operator==(const Usage&) const = default;
+
+  std::chrono::microseconds cpu{};
+  std::chrono::microseconds slot_cpu{};  // Its slot's counter, as far as `cpu` includes it.
+  int64_t resident_mib_ms = 0;
+};
+
+struct SandboxRecord {
+  bool operator==(const SandboxRecord&) const = default;
+
+  // When it is deleted for having been paused too long.
+  std::optional<Time> expires_at() const {
+    if (state != State::kPaused || policy.retention == 0s) return std::nullopt;
+    return retained_from + policy.retention;
+  }
+
+  std::string id;
+  std::string template_id;
+  std::string access_token;
+  State state = State::kRunning;
+  uint32_t slot = 0;  // While it runs.
+  slot::Shape shape;
+  Saved saved;
+  Time started_at;
+  Time end_at;
+  Time retained_from;
+  StringMap metadata;
+  StringMap envs;  // Erased when it ends.
+  Policy policy;
+  Usage usage;
+  std::string idempotency_key;  // Empty if the create had none.
+  std::string request_hash;     // Of the create that had that key.
+  std::string end_reason;
+};
+
+struct SnapshotRecord {
+  bool operator==(const SnapshotRecord&) const = default;
+
+  std::string id;
+  std::string name;  // "name:tag", or empty.
+  std::string sandbox_id;
+  bool rolling = false;
+  Time created_at;
+  StringMap envs;
+  slot::Shape shape;
+  Saved saved;
+};
+
+struct Event {
+  std::string sandbox_id;
+  int64_t sequence = 0;  // From 1, for each sandbox.
+  Time at;
+  std::string kind;
+  json::object detail;
+};
+
+}  // namespace berth::records

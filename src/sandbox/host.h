@@ -1,0 +1,33 @@
+// What all the sandboxes of a server share.
+#pragma once
+
+#include "launch/pool.h"
+#include "records/history.h"
+#include "sandbox/catalog.h"
+
+namespace berth::sandbox {
+
+using artifacts::Snapshot;
+using launch::Guest;
+
+struct Host {
+  // Fails unless the snapshot's guest can be started at `size`.
+  Result<> CheckResize(const Snapshot& snapshot, slot::Size size);
+  // Starts a guest as the sandbox of `record`. The snapshot must have been verified, or be new.
+  Task<Result<std::shared_ptr<Guest>>> Launch(Snapshot snapshot, records::SandboxRecord record);
+  // Gives a guest the sandbox's variables, the time and entropy.
+  Task<Result<>> Bind(Guest& guest, const records::SandboxRecord& record);
+
+  Executor executor;
+  records::Records& records;
+  records::History& history;
+  artifacts::Store& store;
+  Catalog& catalog;
+  launch::Launcher& launcher;
+  launch::Pool& pool;
+  launch::Admission& admission;
+  std::chrono::seconds linger;  // How long a paused guest stays frozen in memory.
+  TaskSet tasks{executor};
+};
+
+}  // namespace berth::sandbox

@@ -1,0 +1,27 @@
+// One sandbox's part of the history. What guests and users wrote is cut to a fixed length.
+#pragma once
+
+#include <deque>
+
+#include "records/history.h"
+
+namespace berth::sandbox {
+
+class Journal {
+ public:
+  Journal(records::History& history, std::string sandbox_id)
+      : history_(history), sandbox_id_(std::move(sandbox_id)) {}
+
+  void Add(std::string_view kind, json::object detail = {});
+  // Without a pid, it did not start.
+  void Command(std::string_view line, std::string_view user, std::optional<int64_t> pid);
+  // Takes any message of a process's stream, and notes the first that tells of its end.
+  void Exit(int64_t pid, const json::object& message);
+
+ private:
+  records::History& history_;
+  std::string sandbox_id_;
+  std::deque<int64_t> exited_;  // Several clients may hear of the same end.
+};
+
+}  // namespace berth::sandbox
