@@ -123,6 +123,7 @@ Task<Result<Sandbox::Visit>> Sandbox::Enter() {
   if (WakesOnTraffic(record_)) CO_TRY(co_await Resume(Woken(), /*memory=*/true, "traffic"));
   if (state() != State::kRunning) co_return Fail(Code::kNotFound, "the sandbox was not found");
   ++visitors_;
+  entered_at_ = Clock::now();
   const auto leave = [self = shared_from_this()](void*) {
     --self->visitors_;
     self->moments_.active = Now();

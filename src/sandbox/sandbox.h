@@ -121,6 +121,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   Meter meter_;
   Moments moments_;
   size_t visitors_ = 0;
+  Clock::time_point entered_at_;
   bool interrupted_ = false;
   bool tending_ = false;
   bool trimmed_ = true;

@@ -7,6 +7,10 @@ namespace berth::sandbox {
 using records::SandboxRecord;
 using records::SnapshotRecord;
 
+// A request that has just arrived may finish, and a command that has just begun get past its shell,
+// before a pause cuts them off.
+constexpr auto kGrace = 50ms;
+
 // Leaves the guest frozen, perhaps even if it fails.
 Task<Result<Snapshot>> Sandbox::Save(slot::Parts parts, bool require_healthy_guest) {
   if (record_.shape.kit.empty()) {
@@ -77,6 +81,7 @@ Task<Result<SnapshotRecord>> Sandbox::Publish(Snapshot snapshot, std::string nam
 
 Task<Result<>> Sandbox::Pause(PauseOptions options) {
   const auto turn = co_await turns_.Take();
+  if (in_use()) co_await Sleep(entered_at_ + kGrace - Clock::now());
   co_return co_await Suspend(Change::kPause, options);
 }
 
