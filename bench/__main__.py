@@ -29,6 +29,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", help="which to measure (default: all)")
     parser.add_argument("--engine", choices=("auto", "gvisor", "firecracker"), default="auto")
     parser.add_argument("--envd", type=Path, metavar="PATH", help="your own binary of E2B's envd")
+    parser.add_argument("--mitmproxy", type=Path, metavar="PATH", help="mitmproxy's mitmdump")
     parser.add_argument(
         "--vcpu-hour-price",
         type=float,
@@ -43,8 +44,9 @@ def _parse_arguments() -> argparse.Namespace:
     for name in arguments.rows:
         if name not in GROUPS:
             parser.error(f"there are no rows named {name!r}; choose from {', '.join(GROUPS)}")
-    if arguments.envd and not (arguments.envd.is_file() and os.access(arguments.envd, os.X_OK)):
-        parser.error(f"{arguments.envd} is not a program")
+    for peer in (arguments.envd, arguments.mitmproxy):
+        if peer and not (peer.is_file() and os.access(peer, os.X_OK)):
+            parser.error(f"{peer} is not a program")
     if not 0 < arguments.vcpu_hour_price < math.inf:
         parser.error("--vcpu-hour-price must be a number above 0")
     return arguments
@@ -60,6 +62,7 @@ def main() -> None:
             scratch=Path(scratch),
             engine=arguments.engine,
             envd=arguments.envd and arguments.envd.resolve(),
+            mitmproxy=arguments.mitmproxy and arguments.mitmproxy.resolve(),
             quick=arguments.quick,
             quiet=Quiet(patience_seconds=0 if arguments.quick else 2),
             vcpu_hour_dollars=arguments.vcpu_hour_price,

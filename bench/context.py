@@ -11,6 +11,7 @@ class Context:
     scratch: Path  # On the file system of build/, so that the image can be hard-linked.
     engine: str
     envd: Path | None
+    mitmproxy: Path | None
     quick: bool
     quiet: Quiet
     vcpu_hour_dollars: float

@@ -46,9 +46,15 @@ def _returning() -> Iterator[None]:
 
 
 class Network:
-    """A new network namespace with only loopback. It has no name, so it cannot be left behind."""
+    """A process's network namespace, or else a new one with only loopback.
 
-    def __init__(self) -> None:
+    A new one has no name, so it cannot be left behind.
+    """
+
+    def __init__(self, pid: int | None = None) -> None:
+        if pid is not None:
+            self._descriptor = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
+            return
         with _returning():
             _leave_network()
             self._descriptor = os.open(_THREADS_NETWORK, os.O_RDONLY)

@@ -1,5 +1,6 @@
 """Running other programs."""
 
+import socket
 import subprocess
 import tempfile
 import time
@@ -53,6 +54,20 @@ def background(
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+@contextmanager
+def listening(command: Sequence[str | Path], address: tuple[str, int], log: Path) -> Iterator[None]:
+    """Runs a server on this thread's network, and waits until it accepts connections."""
+
+    def accepts() -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(address) == 0
+
+    with background(command, log) as process:
+        wait_until(lambda: process.poll() is not None or accepts(), str(command[0]))
+        require(process.poll() is None, f"{command[0]} stopped: {log.read_text().strip()}")
+        yield
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 120) -> None:

@@ -28,7 +28,7 @@ class Figure:
     @property
     def tail(self) -> tuple[str, float]:
         """The bad end of the samples, and what it is called."""
-        if self.unit == "/s":
+        if self.unit.endswith("/s"):
             return "min", min(self.samples)
         if len(self.samples) < 100:
             return "max", max(self.samples)
@@ -44,6 +44,9 @@ class Target:
     at_most: float = math.inf
     speed_up: bool = False
     under: float | None = None  # A bound on Berth's median itself, in place of those.
+
+
+FLAT = Target("flat (within 10%)", at_most=1.1)
 
 
 def faster(times: int) -> Target:

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from bench import guest_protocol, host
 from bench.client import Connection, Reply, request
 from bench.errors import require
+from bench.namespaces import Network
 from bench.programs import BUILD, background, run, wait_until
 
 LIFETIME_SECONDS = 3600  # Of a sandbox: longer than any measurement.
@@ -72,6 +73,11 @@ class Server:
     def own_processes(self) -> set[int]:
         """The server and its helper."""
         return host.family(self.pid) - self.sandbox_processes()
+
+    def only_slots_network(self) -> Network:
+        """Where the packets of the server's only sandbox arrive."""
+        (slot,) = self._slots.iterdir()
+        return Network(int((slot / "engine").read_text().split()[0]))
 
     def settle(self, in_use: int = 0) -> None:
         """Waits until killed sandboxes are gone, the pool is full, and all work on it is over."""

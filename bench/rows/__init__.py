@@ -4,7 +4,19 @@ from collections.abc import Callable, Iterable
 
 from bench.context import Context
 from bench.results import Row
-from bench.rows import burst, cost, create, daemon, growth, idle, lifecycle, memory, miss, sdk
+from bench.rows import (
+    burst,
+    cost,
+    create,
+    daemon,
+    growth,
+    idle,
+    lifecycle,
+    memory,
+    miss,
+    network,
+    sdk,
+)
 
 GROUPS: dict[str, Callable[[Context], Iterable[Row]]] = {
     "create": create.measure,
@@ -13,6 +25,7 @@ GROUPS: dict[str, Callable[[Context], Iterable[Row]]] = {
     "burst": burst.measure,
     "daemon": daemon.measure,
     "memory": memory.measure,
+    "network": network.measure,
     "lifecycle": lifecycle.measure,
     "growth": growth.measure,
     "idle": idle.measure,

@@ -9,12 +9,11 @@ from pathlib import PurePath
 from bench import daemons, guest_protocol, host
 from bench.client import Connection
 from bench.context import Context
-from bench.results import Figure, Row, Target
+from bench.results import FLAT, Figure, Row
 from bench.server import Sandbox, Server, serving
 from bench.slow_reader import download_zeros
 
 _SMALL_MB = 20
-_FLAT = Target("flat (within 10%)", at_most=1.1)
 
 
 def _through_server(server: Server, megabytes: int) -> tuple[float, float]:
@@ -72,5 +71,5 @@ def measure(context: Context) -> Iterator[Row]:
             f"Slow reader: peak resident of {program}",
             Figure(f"{large_mb:,} MB", engine, "MiB", [large_mib]),
             Figure(f"{_SMALL_MB} MB", engine, "MiB", [small_mib]),
-            _FLAT,
+            FLAT,
         )
