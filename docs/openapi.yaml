@@ -54,19 +54,64 @@ paths:
     get:
       summary: Its events, oldest first, also after it has ended
       parameters:
-        - name: after
-          in: query
-          description: The last sequence number already read
-          schema: { type: integer, minimum: 0, default: 0 }
-        - name: limit
-          in: query
-          schema: { type: integer, minimum: 1, maximum: 10000, default: 1000 }
+        - { $ref: "#/components/parameters/after" }
+        - { $ref: "#/components/parameters/eventCount" }
       responses:
         "200":
           description: The events
           content:
             application/json:
               schema: { type: array, items: { $ref: "#/components/schemas/Event" } }
+        default: { $ref: "#/components/responses/Error" }
+  /sandboxes/{id}/egress:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      summary: Its egress log, oldest first, also after it has ended
+      parameters:
+        - { $ref: "#/components/parameters/after" }
+        - { $ref: "#/components/parameters/eventCount" }
+      responses:
+        "200":
+          description: The entries
+          content:
+            application/json:
+              schema: { type: array, items: { $ref: "#/components/schemas/EgressEntry" } }
+        default: { $ref: "#/components/responses/Error" }
+  /sandboxes/{id}/pass-through:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      summary: The hosts whose TLS is never opened
+      responses:
+        "200": { $ref: "#/components/responses/Hosts" }
+        default: { $ref: "#/components/responses/Error" }
+    put:
+      summary: Replace them
+      requestBody:
+        content: { application/json: { schema: { $ref: "#/components/schemas/Hosts" } } }
+      responses:
+        "200": { $ref: "#/components/responses/Hosts" }
+        default: { $ref: "#/components/responses/Error" }
+  /secrets/{id}:
+    parameters:
+      - { name: id, in: path, required: true, description: A name or an id, schema: { type: string } }
+    get:
+      summary: A secret's type and bindings
+      responses:
+        "200": { $ref: "#/components/responses/Secret" }
+        default: { $ref: "#/components/responses/Error" }
+    put:
+      summary: Create a secret, or replace its value, type and bindings
+      requestBody:
+        content:
+          application/json:
+            schema:
+              allOf: [{ $ref: "#/components/schemas/SecretSettings" }]
+              required: [value]
+              properties:
+                value: { type: string }
+                sessionToken: { type: string }
+      responses:
+        "200": { $ref: "#/components/responses/Secret" }
         default: { $ref: "#/components/responses/Error" }
   /sandboxes/{id}/snapshots:
     parameters: [{ $ref: "#/components/parameters/id" }]
@@ -105,7 +150,33 @@ components:
       in: query
       schema: { type: integer, minimum: 1, maximum: 100, default: 100 }
     nextToken: { name: nextToken, in: query, schema: { type: string } }
+    after:
+      name: after
+      in: query
+      description: The last sequence number already read
+      schema: { type: integer, minimum: 0, default: 0 }
+    eventCount:
+      name: limit
+      in: query
+      schema: { type: integer, minimum: 1, maximum: 10000, default: 1000 }
   responses:
+    Hosts:
+      description: The hosts
+      content: { application/json: { schema: { $ref: "#/components/schemas/Hosts" } } }
+    Secret:
+      description: The secret, without its value
+      content:
+        application/json:
+          schema:
+            allOf: [{ $ref: "#/components/schemas/SecretSettings" }]
+            required: [secretID, name, currentVersion, placeholder, type]
+            properties:
+              secretID: { type: string }
+              name: { type: string }
+              currentVersion: { type: integer }
+              placeholder: { type: string }
+              createdAt: { type: string, format: date-time }
+              updatedAt: { type: string, format: date-time }
     Sandbox:
       description: The sandbox
       content: { application/json: { schema: { $ref: "#/components/schemas/Sandbox" } } }
@@ -179,6 +250,50 @@ components:
         rolling: { type: boolean }
         memory: { type: boolean }
         storedBytes: { type: integer }
+    Hosts:
+      type: object
+      required: [hosts]
+      properties:
+        hosts: { type: array, items: { type: string, description: A name or *.name } }
+    SecretSettings:
+      type: object
+      description: docs/secrets.md says which fields each type has
+      properties:
+        type: { enum: [text, basic, aws, oauth], default: text }
+        hosts: { type: array, minItems: 1, items: { type: string } }
+        methods: { type: array, minItems: 1, items: { type: string } }
+        pathPrefixes: { type: array, minItems: 1, items: { type: string } }
+        metadata: { type: object, additionalProperties: { type: string } }
+        randomizedPlaceholder: { type: boolean }
+        username: { type: string }
+        accessKeyId: { type: string }
+        region: { type: string }
+        service: { type: string }
+        tokenUrl: { type: string }
+        clientId: { type: string }
+        scope: { type: string }
+        audience: { type: string }
+        clientAuth: { enum: [basic, body], default: basic }
+    EgressEntry:
+      type: object
+      required: [sequence, time, kind, name, address, port, verdict, rule, bytesSent, bytesReceived]
+      properties:
+        sequence: { type: integer }
+        time: { type: string, format: date-time }
+        kind: { enum: [dns, tcp, http] }
+        name: { type: string }
+        address: { type: string }
+        port: { type: integer }
+        verdict: { enum: [allowed, denied, failed] }
+        rule: { type: string }
+        bytesSent: { type: integer }
+        bytesReceived: { type: integer }
+        method: { type: string }
+        path: { type: string }
+        status: { type: integer }
+        secrets: { type: array, items: { type: string } }
+        withheld: { type: array, items: { type: string } }
+        error: { type: string }
     Event:
       type: object
       description: Further fields depend on the kind. docs/lifecycle.md lists them

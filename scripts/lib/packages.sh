@@ -29,6 +29,7 @@ build_packages=(
   libcli11-dev
   libexpected-dev
   libfmt-dev
+  libnftables-dev
   libnl-3-dev
   libnl-route-3-dev
   libsqlite3-dev

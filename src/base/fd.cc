@@ -5,6 +5,21 @@
 #include <array>
 
 namespace berth {
+namespace {
+
+template <class Reader>
+Result<std::string> ReadToEnd(Reader read_at) {
+  std::string text;
+  std::array<char, 8192> buffer;
+  while (const ssize_t size =
+             TEMP_FAILURE_RETRY(read_at(buffer.data(), buffer.size(), text.size()))) {
+    TRY(Check(size, "read"));
+    text.append(buffer.data(), size);
+  }
+  return text;
+}
+
+}  // namespace
 
 Result<UniqueFd> Own(long fd, std::string_view step) {
   if (fd < 0) return FailWithErrno(errno, step);
@@ -27,20 +42,16 @@ Result<> WriteAll(int fd, std::string_view data) {
 }
 
 Result<std::string> ReadFile(const fs::path& path) {
-  auto text = ReadFrom(TRY(Open(path, O_RDONLY)).get());
+  const UniqueFd fd = TRY(Open(path, O_RDONLY));
+  auto text =
+      ReadToEnd([&](char* buffer, size_t size, size_t) { return read(fd.get(), buffer, size); });
   if (!text) return FailWithErrno(text.error().error_number, "read " + path.native());
   return text;
 }
 
 Result<std::string> ReadFrom(int fd) {
-  std::string text;
-  std::array<char, 8192> buffer;
-  while (const ssize_t size =
-             TEMP_FAILURE_RETRY(pread(fd, buffer.data(), buffer.size(), text.size()))) {
-    TRY(Check(size, "read"));
-    text.append(buffer.data(), size);
-  }
-  return text;
+  return ReadToEnd(
+      [&](char* buffer, size_t size, size_t at) { return pread(fd, buffer, size, at); });
 }
 
 Result<> WriteFile(const fs::path& path, std::string_view data, mode_t mode) {

@@ -51,6 +51,18 @@ std::string_view Trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
 }
 
+std::string Lower(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  return lower;
+}
+
+bool IsWord(std::string_view text, std::string_view others) {
+  return !text.empty() && std::ranges::all_of(text, [&](char letter) {
+    return std::isalnum(static_cast<uint8_t>(letter)) != 0 || others.find(letter) != others.npos;
+  });
+}
+
 bool EqualsIgnoreCase(std::string_view left, std::string_view right) {
   return std::ranges::equal(left, right, [](unsigned char a, unsigned char b) {
     return std::tolower(a) == std::tolower(b);

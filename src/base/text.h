@@ -20,6 +20,9 @@ std::vector<std::string_view> Split(std::string_view text, char separator);
 std::pair<std::string_view, std::string_view> Cut(std::string_view text, char separator);
 
 std::string_view Trim(std::string_view text);
+std::string Lower(std::string_view text);
+// Whether it is not empty, and has only ASCII letters, digits and `others`.
+bool IsWord(std::string_view text, std::string_view others);
 bool EqualsIgnoreCase(std::string_view left, std::string_view right);
 
 // Replaces each byte that is not part of valid UTF-8 with U+FFFD.

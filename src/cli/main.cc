@@ -69,6 +69,28 @@ CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
       ->check(CLI::Range(1, 100'000));
   serve->add_option("--queue-seconds", settings.limits.queue_seconds, "How long a create may wait")
       ->check(CLI::Range(1, 600));
+  serve->add_option("--domain", settings.domain,
+                    "What follows '<port>-<id>.' in a sandbox's host [localhost:PORT]");
+  CLI::Option* certificate =
+      serve->add_option("--tls-cert", settings.tls_certificate, "Your certificate chain, as PEM");
+  serve->add_option("--tls-key", settings.tls_key, "Its key, unless that is in the same file")
+      ->needs(certificate);
+  serve->add_option("--master-key-file", settings.master_key_file,
+                    "The keys that secrets are sealed with [master.key in the data folder]");
+  const auto add_list = [&](const char* name, auto& list, const char* description) {
+    serve->add_option(name, list, description)->delimiter(',')->default_str("");
+  };
+  add_list("--egress-open", settings.egress_open,
+           "A closed range that sandboxes may reach, as a CIDR");
+  add_list("--egress-resolver", settings.egress_resolvers,
+           "A DNS server, as ADDRESS[:PORT] [those of /etc/resolv.conf]");
+  add_list("--egress-ca", settings.egress_cas, "A file of further authorities to trust upstream");
+  serve
+      ->add_option("--egress-proxy", settings.egress_proxy,
+                   "An HTTP proxy for all outbound traffic, as http://[user:password@]host:port")
+      ->envname("BERTH_EGRESS_PROXY");
+  add_list("--egress-no-proxy", settings.egress_no_proxy,
+           "A range or host to reach without that proxy");
   return serve;
 }
 

@@ -18,7 +18,7 @@ Result<std::string> Variable(const char* name) {
   return Fail(Code::kInvalidArgument, "{} is not set; load the server's env file first", name);
 }
 
-Task<Result<Socket>> Dial(std::string url) {
+Task<Result<http::Stream>> Dial(std::string url) {
   std::string_view authority = url;
   if (authority.starts_with("http://")) authority = Cut(authority.substr(7), '/').first;
   const http::Endpoint endpoint = CO_TRY(http::ParseEndpoint(authority));

@@ -2,6 +2,7 @@
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 
 #include <stdexcept>
 
@@ -13,6 +14,16 @@ std::string Sha256(std::string_view data) {
   auto* output = reinterpret_cast<unsigned char*>(digest.data());
   if (EVP_Digest(data.data(), data.size(), output, nullptr, kAlgorithm, nullptr) != 1) {
     throw std::runtime_error("OpenSSL cannot compute SHA-256");
+  }
+  return digest;
+}
+
+std::string HmacSha256(std::string_view key, std::string_view data) {
+  std::string digest(32, '\0');
+  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+           reinterpret_cast<const unsigned char*>(data.data()), data.size(),
+           reinterpret_cast<unsigned char*>(digest.data()), nullptr) == nullptr) {
+    throw std::runtime_error("OpenSSL cannot compute an HMAC");
   }
   return digest;
 }

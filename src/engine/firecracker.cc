@@ -35,10 +35,10 @@ json::object Drive(std::string_view name, bool read_only) {
           {"rate_limiter", RateLimit(512, 20'000)}};
 }
 
-Task<Result<Socket>> DialApi(Machine& machine) {
+Task<Result<http::Stream>> DialApi(Machine& machine) {
   slot::Message reply = CO_TRY(co_await machine.Ask({Verb::kControl}));
-  co_return Socket(co_await asio::this_coro::executor, {AF_UNIX, 0},
-                   reply.descriptors.at(0).Release());
+  const Executor executor = co_await asio::this_coro::executor;
+  co_return http::Stream{Socket(executor, {AF_UNIX, 0}, reply.descriptors.at(0).Release())};
 }
 
 class Api {

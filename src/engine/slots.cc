@@ -1,5 +1,6 @@
 #include "engine/slots.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
 
@@ -31,14 +32,14 @@ bool Machine::exited() {
   return poll(&process, 1, 0) > 0;
 }
 
-Task<Result<Socket>> Machine::Dial(uint16_t port) {
+Task<Result<http::Stream>> Machine::Dial(uint16_t port) {
   const Executor executor = slots_.executor_;
   UniqueFd fd = std::move(handles_[slot::kFirstSocket]);
   if (!fd) fd = std::move(CO_TRY(co_await Ask({Verb::kSocket})).descriptors.at(0));
   const asio::ip::tcp::endpoint guest(asio::ip::make_address(wire::kGuestAddress), port);
   Socket socket(executor, guest.protocol(), fd.Release());
   // Nothing refuses a handshake once the engine has gone, and TCP would repeat it for minutes.
-  std::optional<Result<Socket>> connected;
+  std::optional<Result<http::Stream>> connected;
   co_await Race(
       StoreIn(connected, WithTimeout(30s, "connecting", http::Connect(std::move(socket), guest))),
       WaitForExit());
@@ -64,6 +65,10 @@ Task<> Machine::WaitForMemoryPressure() {
     alarm_raised_ = !placed || !placed->bytes.empty();
   }
   std::ignore = read(fd, discarded.data(), discarded.size());
+}
+
+Result<UniqueFd> Machine::Trap(slot::Handle handle) const {
+  return Own(fcntl(handles_[handle].get(), F_DUPFD_CLOEXEC, 0), "take a slot's traffic");
 }
 
 Task<bool> Machine::RanOutOfMemory() {

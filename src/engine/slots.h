@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/helper_client.h"
+#include "http/stream.h"
 
 namespace berth::engine {
 
@@ -24,8 +25,11 @@ class Machine {
 
   uint32_t slot() const { return number_; }
 
+  // The guest's outbound traffic arrives at these. `handle` is kTcpTrap or kDnsTrap.
+  Result<UniqueFd> Trap(slot::Handle handle) const;
+
   // Connects to the guest over the private link.
-  Task<Result<Socket>> Dial(uint16_t port);
+  Task<Result<http::Stream>> Dial(uint16_t port);
   // Returns when the engine process ends.
   Task<> WaitForExit();
   // The start of what the engine and the guest's console printed.

@@ -20,6 +20,7 @@ constexpr size_t kPausesAtOnce = 4;
 SandboxRecord WithNewIdentity(SandboxRecord record) {
   record.id = RandomId(24);
   record.access_token = RandomId(48);
+  if (!record.traffic_token.empty()) record.traffic_token = RandomId(48);
   return record;
 }
 
@@ -31,7 +32,7 @@ Task<Result<>> Fleet::Adopt(std::string boot) {
   std::map<uint32_t, std::shared_ptr<Sandbox>> by_slot;
   std::set<std::shared_ptr<Sandbox>> lost;
   for (SandboxRecord& record : CO_TRY(host_.records.LiveSandboxes())) {
-    const auto sandbox = Add(std::move(record));
+    const auto sandbox = CO_TRY(Add(std::move(record)));
     if (sandbox->state() == State::kParked) sandbox->Attach(nullptr, host_.admission.TakeSeat());
     if (sandbox->state() != State::kRunning) continue;
     by_slot[sandbox->record().slot] = sandbox;
@@ -137,10 +138,14 @@ Task<Result<std::vector<Result<SandboxRecord>>>> Fleet::Fork(std::shared_ptr<San
   const auto yield = host_.pool.Yield();
   const Snapshot snapshot = CO_TRY(co_await parent->Copy());
   const SandboxRecord& source = parent->record();
+  // Once it has ended, its record has lost its variables and its network's limits.
+  if (source.state == State::kEnded) co_return Fail(Code::kNotFound, "the sandbox was not found");
   SandboxRecord heir{.template_id = source.template_id,
                      .shape = snapshot.shape,
                      .metadata = source.metadata,
                      .envs = source.envs,
+                     .network = source.network,
+                     .traffic_token = source.traffic_token,
                      .policy = source.policy};
   heir.policy.timeout = timeout;
   heir.policy.snapshot_interval = 0s;
@@ -189,7 +194,7 @@ Result<SandboxRecord> Fleet::Register(SandboxRecord record, std::shared_ptr<Gues
   record.started_at = Now();
   record.end_at = record.started_at + record.policy.timeout;
   TRY(host_.records.PutSandbox(record));
-  const auto sandbox = Add(record);
+  const auto sandbox = TRY(Add(record));
   sandbox->Attach(std::move(guest), std::move(seat));
   origin["template"] = record.template_id;
   sandbox->journal().Add("created", std::move(origin));
@@ -197,8 +202,9 @@ Result<SandboxRecord> Fleet::Register(SandboxRecord record, std::shared_ptr<Gues
   return record;
 }
 
-std::shared_ptr<Sandbox> Fleet::Add(SandboxRecord record) {
-  auto sandbox = std::make_shared<Sandbox>(host_, std::move(record));
+Result<std::shared_ptr<Sandbox>> Fleet::Add(SandboxRecord record) {
+  policy::Network network = TRY(host_.vault.OpenNetwork(record.network));
+  auto sandbox = std::make_shared<Sandbox>(host_, std::move(record), std::move(network));
   sandboxes_.emplace(sandbox->record().id, sandbox);
   return sandbox;
 }

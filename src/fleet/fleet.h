@@ -17,7 +17,7 @@ struct Settings {
 };
 
 struct CreateRequest {
-  // Its size, variables, metadata, policy and idempotency key.
+  // Its size, variables, metadata, policy, network and idempotency key.
   records::SandboxRecord record;
   std::optional<records::SnapshotRecord> snapshot;  // Or else the template.
 };
@@ -63,7 +63,7 @@ class Fleet {
   Result<records::SandboxRecord> Register(records::SandboxRecord record,
                                           std::shared_ptr<launch::Guest> guest, launch::Seat seat,
                                           json::object origin);
-  std::shared_ptr<sandbox::Sandbox> Add(records::SandboxRecord record);
+  Result<std::shared_ptr<sandbox::Sandbox>> Add(records::SandboxRecord record);
   Task<> Supervise(std::shared_ptr<sandbox::Sandbox> sandbox);
 
   // In upkeep.cc.

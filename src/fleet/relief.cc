@@ -64,9 +64,9 @@ class Relief : public std::enable_shared_from_this<Relief> {
     for (const auto& [id, sandbox] : sandboxes_) {
       if (sandbox->state() != State::kRunning || sandbox->occupied()) continue;
       sandbox->Measure();
+      const bool in_use = sandbox->in_use() || sandbox->has_connections();
       candidates.push_back({sandbox, sandbox->meter().resident_bytes(), sandbox->last_active(),
-                            sandbox->in_use() || Now() < sandbox->last_active() + kIdleEnough,
-                            sandbox->in_use()});
+                            in_use || Now() < sandbox->last_active() + kIdleEnough, in_use});
     }
     for (Candidate& chosen : ChooseToPark(std::move(candidates), pressure)) {
       freeing_ += chosen.bytes;

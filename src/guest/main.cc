@@ -27,7 +27,7 @@ Result<> Serve(UniqueFd listener, const Service::Options& options,
   const auto processes = TRY(ProcessTable::Create(loop.get_executor()));
   Service service(loop.get_executor(), *processes, options);
   Run(loop, http::Serve(std::move(listener), std::bind_front(&Service::Handle, &service),
-                        std::move(admit)));
+                        {.admit = std::move(admit)}));
   return {};
 }
 

@@ -29,6 +29,9 @@ class Sandbox {
   // Until the first call, the default user is the daemon's own.
   void Configure(wire::Init settings) { settings_ = std::move(settings); }
   const StringMap& variables() const { return settings_.envs; }
+  // Commands get these too, unless their sandbox has its own.
+  void SetDefaultVariables(StringMap variables) { defaults_ = std::move(variables); }
+  const StringMap& default_variables() const { return defaults_; }
   Result<std::shared_ptr<const Accounts>> accounts() { return account_files_.Current(); }
 
   // An empty name means the default user.
@@ -39,6 +42,7 @@ class Sandbox {
  private:
   AccountFiles account_files_;
   wire::Init settings_;
+  StringMap defaults_;
 };
 
 }  // namespace berth::guest

@@ -9,6 +9,7 @@
 #include "guest/files/methods.h"
 #include "guest/files/upload.h"
 #include "guest/init/machine.h"
+#include "guest/network.h"
 #include "guest/process/methods.h"
 
 namespace berth::guest {
@@ -40,6 +41,8 @@ Service::Service(const Executor& executor, ProcessTable& processes, const Option
           {fmt::format("POST {}", wire::kInitPath), std::bind_front(&Service::Initialize, this)},
           {fmt::format("POST {}", wire::kMemoryPath), std::bind_front(&Service::GuardMemory, this)},
           {fmt::format("POST {}", wire::kReportPath), std::bind_front(Report, std::ref(processes))},
+          {fmt::format("POST {}", wire::kSetupPath), std::bind_front(&Service::SetUp, this)},
+          {fmt::format("POST {}", wire::kDialPath), DialLoopback},
           {fmt::format("POST {}", wire::kSyncPath), std::bind_front(&Service::Sync, this)},
           {fmt::format("POST {}", wire::kTrimPath), std::bind_front(&Service::Trim, this)},
       } {
@@ -69,6 +72,7 @@ Task<Result<>> Service::Initialize(http::Exchange& exchange) {
   const std::string body = CO_TRY(co_await exchange.connection.ReadAll(wire::kMaxMessageBytes));
   wire::Init settings = CO_TRY(wire::Init::Parse(body));
   if (init_) Refresh(settings);
+  if (init_ && settings.restored) init_->CutConnections();
   // Nobody would ever read them, and they would hold back their commands' output.
   for (http::Connection* connection : busy_) {
     if (connection != &exchange.connection) connection->Close();
@@ -80,6 +84,20 @@ Task<Result<>> Service::Initialize(http::Exchange& exchange) {
 Task<Result<>> Service::GuardMemory(http::Exchange& exchange) {
   if (memory_guard_) memory_guard_->Alert();
   return NoContent(exchange);
+}
+
+Task<Result<>> Service::SetUp(http::Exchange& exchange) {
+  const json::object setup =
+      CO_TRY(ParseObject(CO_TRY(co_await exchange.connection.ReadAll(wire::kMaxMessageBytes))));
+  if (init_) {
+    sandbox_.SetDefaultVariables(TrustVariables());
+    // A disk that is full or damaged must still boot, so that it can be mended.
+    std::ignore = Caught([&]() -> Result<> {
+      return SetUpNetwork({TRY(Required<std::string>(setup, "certificate")),
+                           TRY(Required<std::string>(setup, "fileName"))});
+    });
+  }
+  co_return co_await NoContent(exchange);
 }
 
 Task<Result<>> Service::Sync(http::Exchange& exchange) {

@@ -28,6 +28,7 @@ class Service {
  private:
   Task<Result<>> Initialize(http::Exchange& exchange);
   Task<Result<>> GuardMemory(http::Exchange& exchange);
+  Task<Result<>> SetUp(http::Exchange& exchange);
   Task<Result<>> Sync(http::Exchange& exchange);
   Task<Result<>> Trim(http::Exchange& exchange);
   Task<Result<>> ListVariables(http::Exchange& exchange);

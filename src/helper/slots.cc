@@ -1,6 +1,7 @@
 #include "helper/slots.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
@@ -9,6 +10,7 @@
 #include "helper/manifest.h"
 #include "helper/network.h"
 #include "helper/sparse.h"
+#include "helper/trap.h"
 
 namespace berth::helper {
 namespace {
@@ -41,6 +43,9 @@ Result<Message> Adopt(const Slot& slot) {
   for (auto& file : std::array{slot.cgroup.OpenCpuUse(), Open(slot.disk(), O_PATH)}) {
     handles.descriptors.push_back(TRY(file ? std::move(file) : Open("/dev/null", O_RDONLY)));
   }
+  TRY(Check(setns(engine->network.get(), CLONE_NEWNET), "enter a slot's network"));
+  handles.descriptors.push_back(TRY(OpenTcpTrap()));
+  handles.descriptors.push_back(TRY(OpenDnsTrap()));
   return handles;
 }
 
@@ -63,6 +68,7 @@ Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& r
   fs::create_directory_symlink(image, slot.image());
   TRY(slot.cgroup.Create());
   TRY(EnterNewNetwork());
+  TRY(SetTrap());
   // If the host itself runs out of memory, a sandbox goes before the server does.
   TRY(WriteFile("/proc/self/oom_score_adj", "500"));
   Launched launched = TRY(recipe.Prepare(slot, request.size, disk));

@@ -53,10 +53,12 @@ void Client::Close() {
   idle_.clear();
 }
 
-Task<Result<Socket>> Connect(Socket socket, asio::generic::stream_protocol::endpoint endpoint) {
+Task<Result<Stream>> Connect(Socket socket, asio::generic::stream_protocol::endpoint endpoint) {
   const auto [error] = co_await socket.async_connect(endpoint, kAwait);
-  if (error) co_return Fail(Code::kBadGateway, "cannot connect: {}", error.message());
-  co_return std::move(socket);
+  if (error)
+    co_return Failure(
+        Error{Code::kBadGateway, "cannot connect: " + error.message(), error.value()});
+  co_return Stream{std::move(socket)};
 }
 
 }  // namespace berth::http

@@ -11,7 +11,7 @@ namespace berth::http {
 
 class Client {
  public:
-  using Dial = std::function<Task<Result<Socket>>()>;
+  using Dial = std::function<Task<Result<Stream>>()>;
 
   explicit Client(Dial dial) : dial_(std::move(dial)) {}
 
@@ -36,6 +36,6 @@ class Client {
 };
 
 // Connects a socket, which may have been made in another network namespace.
-Task<Result<Socket>> Connect(Socket socket, asio::generic::stream_protocol::endpoint endpoint);
+Task<Result<Stream>> Connect(Socket socket, asio::generic::stream_protocol::endpoint endpoint);
 
 }  // namespace berth::http

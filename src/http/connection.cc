@@ -1,11 +1,8 @@
 #include "http/connection.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/sendfile.h>
 
 #include <array>
-#include <boost/asio/write.hpp>
 #include <cstring>
 
 namespace berth::http {
@@ -13,27 +10,23 @@ namespace {
 
 constexpr size_t kBufferBytes = 120 * 1024;  // Below the size at which malloc calls mmap.
 
-Failure Broken(const boost::system::error_code& error) {
-  return Fail(Code::kCanceled, "the connection was lost: {}", error.message());
-}
-
 }  // namespace
 
-std::shared_ptr<Connection> Connection::Create(Socket socket) {
-  auto connection = std::make_shared<Connection>(std::move(socket));
+std::shared_ptr<Connection> Connection::Create(Stream stream) {
+  auto connection = std::make_shared<Connection>(std::move(stream));
   connection->WatchIdleness();
   return connection;
 }
 
-Connection::Connection(Socket socket)
-    : socket_(std::move(socket)),
-      watchdog_(socket_.get_executor()),
+Connection::Connection(Stream stream)
+    : stream_(std::move(stream)),
+      watchdog_(stream_.socket.get_executor()),
       buffer_(std::make_unique_for_overwrite<char[]>(kBufferBytes)) {
-  const int on = 1;  // Fails harmlessly on a Unix socket.
-  setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  stream_.Tune();
 }
 
 void Connection::WatchIdleness() {
+  if (upgraded_) return;
   if (Clock::now() >= last_progress_ + kIdleLimit) return Close();
   watchdog_.expires_at(last_progress_ + kIdleLimit);
   watchdog_.async_wait([weak = weak_from_this()](boost::system::error_code) {
@@ -44,12 +37,31 @@ void Connection::WatchIdleness() {
 void Connection::Close() {
   closing_ = true;
   boost::system::error_code ignored;
-  socket_.close(ignored);  // NOLINT(bugprone-unused-return-value)
+  stream_.socket.close(ignored);  // NOLINT(bugprone-unused-return-value)
+}
+
+Stream& Connection::Upgrade() {
+  closing_ = upgraded_ = true;
+  stream_.unread.insert(0, buffer_.get() + begin_, end_ - begin_);
+  begin_ = end_ = 0;
+  return stream_;
+}
+
+// Closing with input unread would reset the connection, and the peer would lose the last reply.
+Task<> Connection::Finish() {
+  stream_.Shutdown();
+  const auto discard = [this]() -> Task<> {
+    while ((co_await stream_.Read({buffer_.get(), kBufferBytes})).value_or(0) > 0) {
+    }
+  };
+  co_await Race(discard(), Sleep(5s));
 }
 
 bool Connection::Quiet() {
+  if (stream_.cipher) return begin_ == end_ && stream_.socket.is_open() && stream_.cipher->Quiet();
   char byte = 0;
-  return begin_ == end_ && recv(socket_.native_handle(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 &&
+  return begin_ == end_ &&
+         recv(stream_.socket.native_handle(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 &&
          errno == EAGAIN;
 }
 
@@ -57,10 +69,8 @@ Task<Result<>> Connection::Fill() {
   std::memmove(buffer_.get(), buffer_.get() + begin_, end_ - begin_);
   end_ -= std::exchange(begin_, 0);
   if (end_ == kBufferBytes) co_return Fail(Code::kTooLarge, "a chunk header is too long");
-  const auto [error, size] = co_await socket_.async_read_some(
-      asio::buffer(buffer_.get() + end_, kBufferBytes - end_), kAwait);
-  if (error == asio::error::eof && !parser_->done()) co_return parser_->ParseEndOfStream();
-  if (error) co_return Broken(error);
+  const size_t size = CO_TRY(co_await stream_.Read({buffer_.get() + end_, kBufferBytes - end_}));
+  if (size == 0) co_return parser_->done() ? Broken(asio::error::eof) : parser_->ParseEndOfStream();
   end_ += size;
   last_progress_ = Clock::now();
   co_return Ok();
@@ -100,7 +110,7 @@ Task<Result<std::string_view>> Connection::ReadSome() {
     if (!piece.empty() || parser_->done()) co_return piece;
     if (!begun() && std::exchange(parser_->expects_continue, false)) {
       constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
-      co_await asio::async_write(socket_, asio::buffer(kContinue), kAwait);
+      CO_TRY(co_await stream_.Write(kContinue));
     }
     CO_TRY(co_await Fill());
   }
@@ -120,20 +130,25 @@ Task<> Connection::WaitForDisconnect() {
   if (begin_ != end_ || co_await Fill()) co_await Forever();
 }
 
-void Connection::BeginRequest(const RequestHead& head, std::optional<uint64_t> length) {
+void Connection::BeginRequest(const RequestHead& head, std::optional<uint64_t> length,
+                              bool has_body) {
   queued_ = fmt::format("{} {} HTTP/1.1\r\n", head.method, head.target);
-  QueueFields(head.headers, length, length ? Outgoing::kSized : Outgoing::kChunked);
+  if (head.headers.Find("Upgrade")) queued_ += "Connection: Upgrade\r\n";
+  QueueFields(head.headers, has_body ? length : std::nullopt,
+              length ? Outgoing::kSized : Outgoing::kChunked);
 }
 
 void Connection::BeginResponse(const ResponseHead& head, std::optional<uint64_t> length) {
-  const bool bodiless = head.status == 204 || head.status == 304;
+  const bool bodiless = head.status < 200 || head.status == 204 || head.status == 304;
   Outgoing framing = length || parser_->http_1_0 ? Outgoing::kSized : Outgoing::kChunked;
   if (bodiless || parser_->request.method == "HEAD") framing = Outgoing::kBodiless;
   // A client that still waits for "100 Continue" may or may not send its body after all.
   closing_ |= !parser_->head_done() || !parser_->keep_alive() || parser_->http_1_0 ||
               (parser_->expects_continue && !parser_->done());
   queued_ = fmt::format("HTTP/1.1 {} {}\r\n{}\r\n", head.status, ReasonPhrase(head.status),
-                        closing_ ? "Connection: close" : "Keep-Alive: timeout=600");
+                        head.status < 200 ? "Connection: Upgrade"
+                        : closing_        ? "Connection: close"
+                                          : "Keep-Alive: timeout=600");
   QueueFields(head.headers, bodiless ? std::nullopt : length, framing);
 }
 
@@ -162,11 +177,19 @@ Task<Result<>> Connection::Send(std::string_view data, bool last) {
     tail = last ? "\r\n0\r\n\r\n" : "\r\n";
     if (data.empty()) tail.remove_prefix(2);
   }
+  if (stream_.cipher) {
+    // Each write is a record and a system call of its own, so the pieces are joined.
+    if (!queued_.empty() || !tail.empty()) data = queued_.append(data).append(tail);
+    CO_TRY(co_await stream_.Write(data));
+    queued_.clear();
+    data = tail = {};
+    last_progress_ = Clock::now();
+  }
   std::array<asio::const_buffer, 3> rest = {asio::buffer(queued_), asio::buffer(data),
                                             asio::buffer(tail)};
   // Not async_write, which sends at most 64 KiB with each system call.
   while (asio::buffer_size(rest) > 0) {
-    auto [error, sent] = co_await socket_.async_write_some(rest, kAwait);
+    auto [error, sent] = co_await stream_.socket.async_write_some(rest, kAwait);
     if (error) co_return Broken(error);
     for (auto& buffer : rest) {
       const size_t step = std::min(sent, buffer.size());
@@ -186,13 +209,13 @@ Task<Result<>> Connection::WriteFile(int fd, uint64_t offset, uint64_t size) {
   auto position = static_cast<off_t>(offset);
   while (size > 0) {
     // Asio has made the socket non-blocking by now.
-    const ssize_t sent = sendfile(socket_.native_handle(), fd, &position, size);
+    const ssize_t sent = sendfile(stream_.socket.native_handle(), fd, &position, size);
     if (sent == 0) co_return Fail(Code::kInternal, "the file shrank while it was sent");
     if (sent < 0 && errno != EAGAIN) co_return FailErrno("send the file");
     if (sent > 0) size -= sent;
     last_progress_ = Clock::now();
     if (size == 0) break;
-    const auto [error] = co_await socket_.async_wait(Socket::wait_write, kAwait);
+    const auto [error] = co_await stream_.socket.async_wait(Socket::wait_write, kAwait);
     if (error) co_return Broken(error);
   }
   co_return Ok();

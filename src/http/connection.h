@@ -10,6 +10,7 @@
 #include "base/async.h"
 #include "http/message.h"
 #include "http/parser.h"
+#include "http/stream.h"
 
 namespace berth::http {
 
@@ -19,8 +20,8 @@ inline constexpr auto kIdleLimit = 15min;
 // One task may read while another writes.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  static std::shared_ptr<Connection> Create(Socket socket);
-  explicit Connection(Socket socket);
+  static std::shared_ptr<Connection> Create(Stream stream);
+  explicit Connection(Stream stream);
 
   // Each reads a head and leaves its body to ReadSome.
   Task<Result<RequestHead>> ReadRequest();
@@ -37,7 +38,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   const Parser& incoming() const { return *parser_; }
 
   // Each queues a head, which leaves with the next write. Without a length the body is chunked.
-  void BeginRequest(const RequestHead& head, std::optional<uint64_t> length);
+  void BeginRequest(const RequestHead& head, std::optional<uint64_t> length, bool has_body = true);
   void BeginResponse(const ResponseHead& head, std::optional<uint64_t> length);
   // Sends the queued head and this piece of the body, which may be empty, in one system call.
   Task<Result<>> Write(std::string_view data) { return Send(data, /*last=*/false); }
@@ -55,7 +56,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool Quiet();
   // Fails every pending and later operation.
   void Close();
-  Socket& socket() { return socket_; }
+  Socket& socket() { return stream_.socket; }
+  bool encrypted() const { return stream_.cipher != nullptr; }
+  // Leaves HTTP, and its limit on idleness, for another protocol.
+  Stream& Upgrade();
+  // Says that no more will be written, and waits a moment for the peer to close.
+  Task<> Finish();
 
  private:
   enum class Outgoing { kNone, kSized, kChunked, kBodiless, kEnded };
@@ -66,7 +72,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Task<Result<>> Send(std::string_view data, bool last);
   void WatchIdleness();
 
-  Socket socket_;
+  Stream stream_;
   Timer watchdog_;
   Clock::time_point last_progress_ = Clock::now();
 
@@ -78,6 +84,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::string queued_;
   Outgoing outgoing_ = Outgoing::kNone;
   bool closing_ = false;
+  bool upgraded_ = false;
 };
 
 }  // namespace berth::http

@@ -24,8 +24,12 @@ std::optional<std::string_view> Headers::Find(std::string_view name) const {
   return std::nullopt;
 }
 
-void Headers::Set(std::string_view name, std::string_view value) {
+void Headers::Erase(std::string_view name) {
   std::erase_if(fields_, [&](const Field& field) { return EqualsIgnoreCase(field.first, name); });
+}
+
+void Headers::Set(std::string_view name, std::string_view value) {
+  Erase(name);
   Add(name, value);
 }
 
@@ -38,7 +42,7 @@ Result<Target> Target::Parse(std::string_view target) {
   if (!path.starts_with('/')) return Fail(Code::kInvalidArgument, "the path must begin with '/'");
   Target parsed{.path = std::string(path)};
   for (const auto segment : Split(path, '/')) {
-    parsed.segments.push_back(TRY(Unescape(segment, /*plus_is_space=*/false)));
+    parsed.segments.push_back(TRY(PathUnescape(segment)));
   }
   for (const auto pair : Split(query, '&')) {
     const auto [name, value] = Cut(pair, '=');
@@ -57,6 +61,10 @@ std::optional<std::string_view> Target::Query(std::string_view name) const {
 
 Result<std::string> QueryUnescape(std::string_view text) {
   return Unescape(text, /*plus_is_space=*/true);
+}
+
+Result<std::string> PathUnescape(std::string_view text) {
+  return Unescape(text, /*plus_is_space=*/false);
 }
 
 std::string QueryEscape(std::string_view text) {

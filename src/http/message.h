@@ -28,10 +28,13 @@ class Headers {
   std::string_view Get(std::string_view name) const { return Find(name).value_or(""); }
   void Add(std::string_view name, std::string_view value) { fields_.emplace_back(name, value); }
   void Set(std::string_view name, std::string_view value);
+  void Erase(std::string_view name);
   void Keep(FieldFilter passes);
 
   auto begin() const { return fields_.begin(); }
   auto end() const { return fields_.end(); }
+  auto begin() { return fields_.begin(); }
+  auto end() { return fields_.end(); }
 
  private:
   std::vector<Field> fields_;
@@ -66,6 +69,8 @@ struct Target {
 
 // Decodes percent escapes, and `+` as a space.
 Result<std::string> QueryUnescape(std::string_view text);
+// Decodes percent escapes alone.
+Result<std::string> PathUnescape(std::string_view text);
 std::string QueryEscape(std::string_view text);
 
 int StatusOf(Code code);

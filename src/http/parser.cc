@@ -55,16 +55,23 @@ class BeastParser final : public Parser, beast::basic_parser<kIsRequest> {
 
   void on_response_impl(int status, Text, int, error_code&) override { response.status = status; }
 
-  void on_field_impl(beast::field field, Text name, Text value, error_code&) override {
+  void on_field_impl(beast::field field, Text name, Text value, error_code& error) override {
     if (head_done()) return;  // Trailers are dropped.
     switch (field) {
       case beast::field::expect:
         expects_continue = EqualsIgnoreCase(value, "100-continue");
         break;
-      case beast::field::connection:
-      case beast::field::content_length:
-      case beast::field::keep_alive:
       case beast::field::transfer_encoding:
+        // Anything else leaves two readers room to disagree on where the message ends.
+        if (framed || http_1_0 || !EqualsIgnoreCase(value, "chunked")) {
+          error = beast::error::bad_transfer_encoding;
+        }
+        [[fallthrough]];
+      case beast::field::content_length:
+        framed = true;
+        break;
+      case beast::field::connection:
+      case beast::field::keep_alive:
         break;
       default:
         (kIsRequest ? request.headers : response.headers).Add(name, value);

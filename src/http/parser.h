@@ -34,6 +34,7 @@ class Parser {
   RequestHead request;
   ResponseHead response;
   std::optional<uint64_t> content_length;
+  bool framed = false;  // Whether it has a Content-Length or a Transfer-Encoding.
   bool http_1_0 = false;
   bool expects_continue = false;
   std::span<char> body;

@@ -8,23 +8,29 @@ namespace {
 
 Task<Result<>> Answer(Exchange& exchange, const Handler& handler) {
   exchange.request = CO_TRY(co_await exchange.connection.ReadRequest());
-  exchange.target = CO_TRY(Target::Parse(exchange.request.target));
   co_return co_await handler(exchange);
 }
 
-// Closing with input unread would reset the connection, and the client would lose the reply.
-Task<> DiscardUntilClosed(Socket& socket) {
-  shutdown(socket.native_handle(), SHUT_WR);
-  std::array<char, 4096> discarded;
-  while (!std::get<0>(co_await socket.async_read_some(asio::buffer(discarded), kAwait))) {
-  }
+struct Service {
+  Handler handler;
+  ServeOptions options;
+};
+
+Task<> Receive(Stream stream, Endpoint peer, std::shared_ptr<const Service> service) {
+  if (service->options.secure && !co_await service->options.secure(stream)) co_return;
+  co_await Converse(std::move(stream), peer, [&](Exchange& exchange) -> Task<Result<>> {
+    exchange.target = CO_TRY(Target::Parse(exchange.request.target));
+    co_return co_await service->handler(exchange);
+  });
 }
 
-Task<> Converse(Socket socket, Endpoint peer, std::shared_ptr<const Handler> handler) {
-  const auto connection = Connection::Create(std::move(socket));
+}  // namespace
+
+Task<> Converse(Stream stream, Endpoint peer, Handler handler) {
+  const auto connection = Connection::Create(std::move(stream));
   do {
     Exchange exchange{.peer = peer, .connection = *connection};
-    const Result<> answered = co_await Answer(exchange, *handler);
+    const Result<> answered = co_await Answer(exchange, handler);
     if (!answered && !connection->begun() && answered.error().code != Code::kCanceled) {
       std::ignore = co_await exchange.Reply(ErrorResponse(answered.error()));
     }
@@ -33,10 +39,8 @@ Task<> Converse(Socket socket, Endpoint peer, std::shared_ptr<const Handler> han
            !connection->incoming().expects_continue && co_await connection->ReadSome()) {
     }
   } while (connection->reusable());
-  co_await Race(DiscardUntilClosed(connection->socket()), Sleep(5s));
+  co_await connection->Finish();
 }
-
-}  // namespace
 
 void Exchange::Begin(ResponseHead head, std::optional<uint64_t> length) {
   for (const auto& [name, value] : reply_headers) head.headers.Set(name, value);
@@ -101,27 +105,34 @@ Endpoint LocalEndpoint(int socket) {
   return endpoint;
 }
 
-Task<> Serve(UniqueFd listener, Handler handler, std::function<bool(const Endpoint&)> admit) {
-  const Executor executor = co_await asio::this_coro::executor;
-  const asio::generic::stream_protocol protocol(LocalEndpoint(listener.get()).protocol());
-  Descriptor acceptor(executor, listener.Release());
-  acceptor.non_blocking(true);
-  const auto shared_handler = std::make_shared<const Handler>(std::move(handler));
-  TaskSet conversations(executor);
+Task<std::pair<Stream, Endpoint>> Accept(Descriptor& listener) {
+  listener.non_blocking(true);
   while (true) {
     Endpoint peer;
     socklen_t size = peer.capacity();
     // Not Asio's accept, which leaves the socket open across exec.
-    UniqueFd fd(accept4(acceptor.native_handle(), peer.data(), &size, SOCK_CLOEXEC));
-    if (fd) {
-      if (admit && !admit(peer)) continue;
-      conversations.Spawn(Converse(Socket(executor, protocol, fd.Release()), peer, shared_handler));
-    } else if (errno == EAGAIN) {
-      co_await acceptor.async_wait(Descriptor::wait_read, kAwait);
+    const int fd = accept4(listener.native_handle(), peer.data(), &size, SOCK_CLOEXEC);
+    if (fd >= 0) {
+      co_return std::pair(Stream{Socket(listener.get_executor(), peer.protocol(), fd)}, peer);
+    }
+    if (errno == EAGAIN) {
+      co_await listener.async_wait(Descriptor::wait_read, kAwait);
     } else if (errno != ECONNABORTED) {
       LogError("{}", FailErrno("accept").value().message);
       co_await Sleep(100ms);  // Out of descriptors or memory: let some connections finish.
     }
+  }
+}
+
+Task<> Serve(UniqueFd listener, Handler handler, ServeOptions options) {
+  const Executor executor = co_await asio::this_coro::executor;
+  Descriptor acceptor(executor, listener.Release());
+  const auto service = std::make_shared<const Service>(std::move(handler), std::move(options));
+  TaskSet conversations(executor);
+  while (true) {
+    auto [stream, peer] = co_await Accept(acceptor);
+    if (service->options.admit && !service->options.admit(peer)) continue;
+    conversations.Spawn(Receive(std::move(stream), peer, service));
   }
 }
 

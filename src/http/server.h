@@ -41,7 +41,17 @@ Result<Endpoint> ParseEndpoint(std::string_view text);
 Result<UniqueFd> Listen(const Endpoint& endpoint, std::string_view device = {});
 Endpoint LocalEndpoint(int socket);
 
-// Serves until cancelled, which also cancels the handlers. `admit`, if set, vets each peer.
-Task<> Serve(UniqueFd listener, Handler handler, std::function<bool(const Endpoint&)> admit = {});
+Task<std::pair<Stream, Endpoint>> Accept(Descriptor& listener);
+
+// Answers one connection's requests. It leaves `Exchange::target` empty.
+Task<> Converse(Stream stream, Endpoint peer, Handler handler);
+
+struct ServeOptions {
+  std::function<bool(const Endpoint&)> admit;     // Vets each peer.
+  std::function<Task<Result<>>(Stream&)> secure;  // May give a new connection a cipher.
+};
+
+// Serves until cancelled, which also cancels the handlers.
+Task<> Serve(UniqueFd listener, Handler handler, ServeOptions options = {});
 
 }  // namespace berth::http

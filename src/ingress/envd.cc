@@ -21,6 +21,11 @@ bool PassesToGuest(std::string_view name, std::string_view value) {
                         "Keepalive-Ping-Interval"});
 }
 
+bool PassesFromGuest(std::string_view name, std::string_view) {
+  return IsOneOf(name, {"Content-Type", "Content-Encoding", "Content-Disposition", "Content-Range",
+                        "Accept-Ranges", "Last-Modified"});
+}
+
 }  // namespace
 
 bool IsEnvdPath(std::string_view path) {
@@ -47,9 +52,16 @@ http::RequestHead ForGuest(http::RequestHead request, const http::Target& target
   return request;
 }
 
-bool PassesFromGuest(std::string_view name, std::string_view) {
-  return IsOneOf(name, {"Content-Type", "Content-Encoding", "Content-Disposition", "Content-Range",
-                        "Accept-Ranges", "Last-Modified"});
+Result<> EnvdFilter::OnReplyHead(http::ResponseHead& head, std::optional<uint64_t>&) {
+  status_ = head.status;
+  head.headers.Keep(PassesFromGuest);
+  return {};
+}
+
+Task<Result<>> EnvdFilter::SendReplyBody(http::Connection& client, std::string_view piece,
+                                         bool last) {
+  OnReplyBody(status_, piece, last);
+  return Filter::SendReplyBody(client, piece, last);
 }
 
 }  // namespace berth::ingress

@@ -1,7 +1,7 @@
 // What may pass between a client and berth-guest. Both lists name what is allowed.
 #pragma once
 
-#include "http/message.h"
+#include "http/relay.h"
 
 namespace berth::ingress {
 
@@ -11,6 +11,16 @@ bool IsEnvdPath(std::string_view path);
 http::RequestHead ForGuest(http::RequestHead request, const http::Target& target);
 
 // A guest must not set cookies, redirect a client or steer its retries.
-bool PassesFromGuest(std::string_view name, std::string_view value);
+class EnvdFilter : public http::Filter {
+ public:
+  Result<> OnReplyHead(http::ResponseHead& head, std::optional<uint64_t>& length) final;
+  Task<Result<>> SendReplyBody(http::Connection& client, std::string_view piece, bool last) final;
+
+ private:
+  // Called before the piece is passed on.
+  virtual void OnReplyBody(int /*status*/, std::string_view /*piece*/, bool /*last*/) {}
+
+  int status_ = 0;
+};
 
 }  // namespace berth::ingress

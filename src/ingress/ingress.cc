@@ -3,6 +3,7 @@
 #include "crypto/digest.h"
 #include "http/relay.h"
 #include "ingress/envd.h"
+#include "ingress/ports.h"
 #include "ingress/recorder.h"
 #include "wire/guest.h"
 
@@ -10,34 +11,6 @@ namespace berth::ingress {
 namespace {
 
 constexpr auto kDyingTime = 2s;
-
-struct Destination {
-  std::string id;
-  std::optional<uint16_t> port;  // Nothing if malformed.
-};
-
-// From the routing headers, or else from a Host like "49983-<id>.<domain>".
-std::optional<Destination> NamedDestination(const http::Headers& headers) {
-  if (const auto id = headers.Find("E2b-Sandbox-Id")) {
-    const auto port = headers.Find("E2b-Sandbox-Port");
-    return Destination{std::string(*id), port ? ParseNumber<uint16_t>(*port) : wire::kGuestPort};
-  }
-  const auto [label, domain] = Cut(headers.Get("Host"), '.');
-  const auto [port_text, id] = Cut(label, '-');
-  const auto port = ParseNumber<uint16_t>(port_text);
-  // A host such as 10-0-0-1.example.com has a hyphen in what would be the id.
-  if (!port || id.empty() || domain.empty() || id.find('-') != id.npos) return std::nullopt;
-  return Destination{std::string(id), port};
-}
-
-// The SDKs look for "was not found" in this text.
-http::Response NotRunning(std::string_view id) {
-  return http::ErrorResponse({Code::kBadGateway, "The sandbox was not found"}, {{"sandboxId", id}});
-}
-
-bool Reachable(const records::SandboxRecord& record) {
-  return record.state == records::State::kRunning || sandbox::WakesOnTraffic(record);
-}
 
 http::Response Preflight(const http::Headers& request) {
   return {
@@ -82,16 +55,22 @@ Result<std::string> Ingress::FindSigner(const http::Exchange& exchange, const Si
 }
 
 Task<Result<>> Ingress::Serve(http::Exchange& exchange) {
-  // A guest's bytes are served from the API's origin, so a browser must not run them there.
-  exchange.reply_headers = {{"Access-Control-Allow-Origin", "*"},
-                            {"Access-Control-Expose-Headers", "*"},
-                            {"Content-Security-Policy", "sandbox"},
-                            {"X-Content-Type-Options", "nosniff"}};
   const http::Headers& headers = exchange.request.headers;
+  auto destination = NamedDestination(headers);
+  if (destination && destination->port && destination->port != wire::kGuestPort) {
+    if (!destination->own_origin) exchange.reply_headers = kInertHeaders;
+    const auto sandbox = fleet_.Find(destination->id);
+    if (!sandbox) co_return co_await exchange.Reply(NotRunning(destination->id));
+    co_return co_await ServePort(exchange, fleet_.host().records, sandbox, *destination->port,
+                                 destination->own_origin);
+  }
+
+  exchange.reply_headers = kInertHeaders;
+  exchange.reply_headers.Add("Access-Control-Allow-Origin", "*");
+  exchange.reply_headers.Add("Access-Control-Expose-Headers", "*");
   if (exchange.request.method == "OPTIONS") co_return co_await exchange.Reply(Preflight(headers));
 
   const auto url = CO_TRY(SignedUrl::Parse(exchange.request.method, exchange.target));
-  auto destination = NamedDestination(headers);
   if (!destination) {
     if (!url)
       co_return Fail(Code::kUnauthenticated, "a signature or an E2b-Sandbox-Id is required");
@@ -101,9 +80,6 @@ Task<Result<>> Ingress::Serve(http::Exchange& exchange) {
   const auto sandbox = fleet_.Find(destination->id);
   if (!sandbox || !(Reachable(sandbox->record()) || sandbox->occupied()))
     co_return co_await exchange.Reply(NotRunning(destination->id));
-  if (destination->port != wire::kGuestPort) {
-    co_return Fail(Code::kUnimplemented, "Berth does not support reaching a guest's ports yet");
-  }
   CO_TRY(Authorize(exchange, url, sandbox->record().access_token));
   if (!IsEnvdPath(exchange.target.path)) {
     co_return Fail(Code::kNotFound, "a sandbox has no {}", exchange.target.path);
@@ -127,8 +103,7 @@ Task<Result<>> Ingress::Relay(http::Exchange& exchange, std::shared_ptr<sandbox:
 
   exchange.request = ForGuest(std::move(exchange.request), exchange.target);
   const auto recorder = MakeRecorder(exchange, fleet_.base().user, sandbox->journal());
-  Result<> relayed =
-      co_await http::Relay(exchange, *visit->client, PassesFromGuest, recorder.get());
+  Result<> relayed = co_await http::Relay(exchange, *visit->client, *recorder);
   if (relayed || exchange.connection.begun() || relayed.error().code != Code::kBadGateway) {
     co_return relayed;
   }

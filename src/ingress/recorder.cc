@@ -37,7 +37,7 @@ std::string CommandLine(std::string_view start_frame) {
   return fmt::to_string(fmt::join(words, " "));
 }
 
-class ProcessRecorder final : public http::Observer {
+class ProcessRecorder final : public EnvdFilter {
  public:
   // With a user, it is a call that starts a command. Without, one that reattaches to it.
   ProcessRecorder(sandbox::Journal& journal, std::optional<std::string> user)
@@ -77,7 +77,7 @@ class ProcessRecorder final : public http::Observer {
   wire::FrameSkimmer replies_{kMaxEventBytes, [this](std::string_view text) { OnMessage(text); }};
 };
 
-class FileRecorder final : public http::Observer {
+class FileRecorder final : public EnvdFilter {
  public:
   FileRecorder(sandbox::Journal& journal, std::string_view action, std::string user)
       : journal_(journal), action_(action), user_(std::move(user)) {}
@@ -130,11 +130,10 @@ std::string UserOf(const http::Exchange& exchange, std::string_view fallback) {
 
 }  // namespace
 
-std::unique_ptr<http::Observer> MakeRecorder(const http::Exchange& exchange,
-                                             std::string_view default_user,
-                                             sandbox::Journal& journal) {
+std::unique_ptr<EnvdFilter> MakeRecorder(const http::Exchange& exchange,
+                                         std::string_view default_user, sandbox::Journal& journal) {
   const std::string& path = exchange.target.path;
-  if (exchange.request.method != "POST") return nullptr;
+  if (exchange.request.method != "POST") return std::make_unique<EnvdFilter>();
   if (path == "/process.Process/Start") {
     return std::make_unique<ProcessRecorder>(journal, UserOf(exchange, default_user));
   }
@@ -149,7 +148,7 @@ std::unique_ptr<http::Observer> MakeRecorder(const http::Exchange& exchange,
       return std::make_unique<FileRecorder>(journal, action, UserOf(exchange, default_user));
     }
   }
-  return nullptr;
+  return std::make_unique<EnvdFilter>();
 }
 
 }  // namespace berth::ingress

@@ -7,6 +7,7 @@ namespace berth::launch {
 namespace {
 
 constexpr size_t kMaxReplyBytes = 256 * 1024;
+constexpr size_t kMaxPortClients = 16;
 
 }  // namespace
 
@@ -17,9 +18,49 @@ std::shared_ptr<http::Client> Guest::NewClient() {
   return std::make_shared<http::Client>([this] { return machine_->Dial(wire::kGuestPort); });
 }
 
-void Guest::Disconnect() { std::exchange(client_, NewClient())->Close(); }
+std::shared_ptr<http::Client> Guest::PortClient(uint16_t port, bool on_loopback_too,
+                                                Prepare prepare) {
+  if (port_clients_.size() >= kMaxPortClients) {
+    std::erase_if(port_clients_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  }
+  auto& client = port_clients_[port];
+  if (!client) {
+    client = std::make_shared<http::Client>(
+        [=, this] { return DialPort(port, on_loopback_too, prepare); });
+  }
+  return client;
+}
+
+// A server that listens on every address is reached directly, which spares the guest a copy.
+Task<Result<http::Stream>> Guest::DialPort(uint16_t port, bool on_loopback_too, Prepare prepare) {
+  auto stream = co_await machine_->Dial(port);
+  if (!stream && stream.error().error_number == ECONNREFUSED && on_loopback_too) {
+    stream = co_await WithTimeout(kCallLimit, "connecting", DialLoopback(port));
+  }
+  if (stream && prepare)
+    CO_TRY(co_await WithTimeout(kCallLimit, "the handshake", prepare(*stream)));
+  co_return stream;
+}
+
+Task<Result<http::Stream>> Guest::DialLoopback(uint16_t port) {
+  const auto connection =
+      http::Connection::Create(CO_TRY(co_await machine_->Dial(wire::kGuestPort)));
+  connection->BeginRequest(
+      {"POST", fmt::format("{}?port={}", wire::kDialPath, port), {{"Upgrade", "tcp"}}}, 0);
+  CO_TRY(co_await connection->End());
+  if (CO_TRY(co_await connection->ReadResponse("POST")).status != 101) {
+    co_return FailWithErrno(ECONNREFUSED, "cannot connect");
+  }
+  co_return std::move(connection->Upgrade());
+}
+
+void Guest::Disconnect() {
+  std::exchange(client_, NewClient())->Close();
+  for (const auto& [port, client] : std::exchange(port_clients_, {})) client->Close();
+}
 
 void Guest::Destroy() {
+  Disconnect();
   client_->Close();
   machine_->Destroy();
 }
@@ -57,13 +98,20 @@ Task<Result<http::Response>> Guest::Call(http::RequestHead head, std::string bod
   co_return reply;
 }
 
-Task<Result<>> Guest::Init(std::string user, StringMap envs) {
+Task<Result<>> Guest::Init(std::string user, StringMap envs, bool restored) {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   const wire::Init init{.envs = std::move(envs),
                         .user = std::move(user),
                         .unix_time_ns = now.count(),
-                        .entropy = Hex(RandomBytes(32))};
+                        .entropy = Hex(RandomBytes(32)),
+                        .restored = restored};
   CO_TRY(co_await Call({"POST", std::string(wire::kInitPath)}, init.Serialize()));
+  co_return Ok();
+}
+
+Task<Result<>> Guest::SetUp(const wire::Setup& setup) {
+  const json::object body = {{"certificate", setup.certificate}, {"fileName", setup.file_name}};
+  CO_TRY(co_await Call({"POST", std::string(wire::kSetupPath)}, Serialize(body)));
   co_return Ok();
 }
 

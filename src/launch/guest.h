@@ -15,13 +15,16 @@ inline constexpr auto kCallLimit = 30s;
 class Guest {
  public:
   Guest(std::unique_ptr<engine::Machine> machine, slot::Shape shape);
-  ~Guest() { client_->Close(); }
+  ~Guest() { Disconnect(); }
 
   engine::Machine& machine() { return *machine_; }
   const slot::Shape& shape() const { return shape_; }
   // It must not outlive this object.
   std::shared_ptr<http::Client> client() { return client_; }
-  // Cuts every connection. Only a later `client()` makes new ones.
+  // The same for one of its own servers. `prepare` may put a cipher on each new connection.
+  using Prepare = std::function<Task<Result<>>(http::Stream&)>;
+  std::shared_ptr<http::Client> PortClient(uint16_t port, bool on_loopback_too, Prepare prepare);
+  // Cuts every connection. Only clients that are asked for later make new ones.
   void Disconnect();
   // Also kills the engine, though others may still refer to this object.
   void Destroy();
@@ -29,7 +32,8 @@ class Guest {
   // Waits until berth-guest's port accepts, and keeps the connection.
   Task<Result<>> WaitUntilReady(std::chrono::seconds limit);
   // Gives the guest its variables, its default user, the time and fresh entropy.
-  Task<Result<>> Init(std::string user, StringMap envs);
+  Task<Result<>> Init(std::string user, StringMap envs, bool restored = false);
+  Task<Result<>> SetUp(const wire::Setup& setup);
   // Runs a command the way the SDKs do, so that the next one finds its caches warm.
   Task<Result<>> Warm(std::string command, std::chrono::seconds limit = kCallLimit);
   Task<Result<wire::Report>> Report(std::chrono::seconds limit);
@@ -42,12 +46,15 @@ class Guest {
  private:
   std::shared_ptr<http::Client> NewClient();
   Task<Result<>> Connect();
+  Task<Result<http::Stream>> DialPort(uint16_t port, bool on_loopback_too, Prepare prepare);
+  Task<Result<http::Stream>> DialLoopback(uint16_t port);
   Task<Result<http::Response>> Call(http::RequestHead head, std::string body,
                                     std::chrono::seconds limit = kCallLimit);
 
   std::unique_ptr<engine::Machine> machine_;
   slot::Shape shape_;
   std::shared_ptr<http::Client> client_;
+  std::map<uint16_t, std::shared_ptr<http::Client>> port_clients_;
 };
 
 }  // namespace berth::launch

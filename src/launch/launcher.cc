@@ -76,6 +76,7 @@ Task<Result<std::shared_ptr<Guest>>> Launcher::BootWith(slot::Shape shape, std::
   auto guest = std::make_shared<Guest>(CO_TRY(co_await slots_.Prepare(shape, disk)), shape);
   CO_TRY(co_await engine_->Boot(guest->machine(), shape.size));
   CO_TRY(co_await guest->WaitUntilReady(start_limit_));
+  CO_TRY(co_await guest->SetUp(source_.setup));
   co_return guest;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/time.h"
 #include "slot/shape.h"
+#include "wire/guest.h"
 
 namespace berth::launch {
 
@@ -15,6 +16,7 @@ struct Template {
   slot::Size size;
   slot::Size max_size;
   std::string user;
+  wire::Setup setup;
   // Runs before the snapshot. What it reads is then cached in memory that clones share.
   std::string warm_up = "/bin/true";
 };

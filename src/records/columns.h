@@ -36,6 +36,8 @@ void Columns(SandboxRecord& sandbox, auto visit) {
   visit("retained_from_ms", sandbox.retained_from);
   visit("metadata", sandbox.metadata);
   visit("envs", sandbox.envs);
+  visit("network", sandbox.network);
+  visit("traffic_token", sandbox.traffic_token);
   visit("timeout_s", sandbox.policy.timeout);
   visit("pause_on_timeout", sandbox.policy.pause_on_timeout);
   visit("pause_memory", sandbox.policy.pause_memory);
@@ -59,6 +61,17 @@ void Columns(SnapshotRecord& snapshot, auto visit) {
   visit("created_at_ms", snapshot.created_at);
   visit("envs", snapshot.envs);
   GuestColumns(snapshot.shape, snapshot.saved, visit);
+}
+
+void Columns(SecretRecord& secret, auto visit) {
+  visit("id", secret.id);
+  visit("name", secret.name);
+  visit("token", Nullable{secret.token});
+  visit("version", secret.version);
+  visit("metadata", secret.metadata);
+  visit("created_at_ms", secret.created_at);
+  visit("updated_at_ms", secret.updated_at);
+  visit("sealed", secret.sealed);
 }
 
 void Columns(Event& event, auto visit) {

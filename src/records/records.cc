@@ -108,7 +108,7 @@ Result<bool> Records::ForgetEndedBefore(Time time) {
       "SELECT id FROM sandboxes WHERE state = 'ended' AND end_at_ms < ? LIMIT 20", time));
   TRY(database_->Atomically([&]() -> Result<> {
     for (const std::string& id : ids) {
-      TRY(database_->Execute("DELETE FROM events WHERE sandbox_id = ?", id));
+      TRY(database_->Execute("DELETE FROM events WHERE sandbox_id IN (?, ?)", id, EgressLogOf(id)));
       TRY(database_->Execute("DELETE FROM snapshots WHERE sandbox_id = ? AND rolling = 1", id));
       TRY(database_->Execute("DELETE FROM sandboxes WHERE id = ?", id));
     }
@@ -165,6 +165,28 @@ Result<std::vector<std::string>> Records::ArtifactsInUse() {
       "WITH users AS (SELECT kit, image, artifact FROM sandboxes WHERE state <> 'ended' "
       "UNION ALL SELECT kit, image, artifact FROM snapshots) "
       "SELECT kit FROM users UNION SELECT image FROM users UNION SELECT artifact FROM users");
+}
+
+Result<> Records::PutSecret(const SecretRecord& secret) {
+  return database_->Put("secrets", secret);
+}
+
+Result<> Records::DeleteSecret(std::string_view id) {
+  return database_->Execute("DELETE FROM secrets WHERE id = ?", id);
+}
+
+Result<std::optional<SecretRecord>> Records::FindSecret(std::string_view id_or_name) {
+  return First(database_->Select<SecretRecord>("secrets WHERE id = ?1 OR name = ?1", id_or_name));
+}
+
+Result<std::optional<SecretRecord>> Records::FindSecretByToken(std::string_view token) {
+  return First(database_->Select<SecretRecord>("secrets WHERE token = ?", token));
+}
+
+Result<std::vector<SecretRecord>> Records::ListSecrets(const PageQuery& page) {
+  return database_->Select<SecretRecord>(
+      "secrets WHERE (created_at_ms, id) < (?, ?) ORDER BY created_at_ms DESC, id DESC LIMIT ?",
+      page.before.first, page.before.second, page.limit);
 }
 
 Result<> Records::AddEvents(std::span<const Event> events) {

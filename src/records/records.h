@@ -81,6 +81,13 @@ class Records {
   // Those, and the kits and images of snapshots and live sandboxes.
   Result<std::vector<std::string>> ArtifactsInUse();
 
+  // Adds it, or replaces the one with its id.
+  Result<> PutSecret(const SecretRecord& secret);
+  Result<> DeleteSecret(std::string_view id);
+  Result<std::optional<SecretRecord>> FindSecret(std::string_view id_or_name);
+  Result<std::optional<SecretRecord>> FindSecretByToken(std::string_view token);
+  Result<std::vector<SecretRecord>> ListSecrets(const PageQuery& page);
+
   // Gives each the next number of its sandbox.
   Result<> AddEvents(std::span<const Event> events);
   // Oldest first.

@@ -107,6 +107,20 @@ constexpr std::array kMigrations = {R"(
     detail TEXT NOT NULL,
     PRIMARY KEY (sandbox_id, sequence)
   );
+)",
+                                    R"(
+  ALTER TABLE sandboxes ADD network TEXT NOT NULL DEFAULT '';
+  ALTER TABLE sandboxes ADD traffic_token TEXT NOT NULL DEFAULT '';
+  CREATE TABLE secrets (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    token TEXT UNIQUE,
+    version BIGINT NOT NULL,
+    metadata TEXT NOT NULL,
+    created_at_ms BIGINT NOT NULL,
+    updated_at_ms BIGINT NOT NULL,
+    sealed TEXT NOT NULL
+  );
 )"};
 
 }  // namespace

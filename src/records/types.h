@@ -77,7 +77,9 @@ struct SandboxRecord {
   Time end_at;
   Time retained_from;
   StringMap metadata;
-  StringMap envs;  // Erased when it ends.
+  StringMap envs;             // Erased when it ends, as is the next.
+  std::string network;        // Sealed.
+  std::string traffic_token;  // Empty if its ports are public.
   Policy policy;
   Usage usage;
   std::string idempotency_key;  // Empty if the create had none.
@@ -97,6 +99,22 @@ struct SnapshotRecord {
   slot::Shape shape;
   Saved saved;
 };
+
+struct SecretRecord {
+  std::string id;
+  std::string name;
+  std::string token;  // The random part of its placeholder, if it has one.
+  int64_t version = 0;
+  StringMap metadata;
+  Time created_at;
+  Time updated_at;
+  std::string sealed;
+};
+
+// A sandbox has a second series of events, its egress log, under this id.
+inline std::string EgressLogOf(std::string_view sandbox_id) {
+  return std::string(sandbox_id) + "/egress";
+}
 
 struct Event {
   std::string sandbox_id;

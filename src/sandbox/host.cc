@@ -27,16 +27,16 @@ Task<Result<std::shared_ptr<Guest>>> Host::Launch(Snapshot snapshot,
                    "the cause",
                    snapshot.saved.has_memory ? "restore the memory of" : "boot the disk of");
   }
-  CO_TRY(co_await Bind(**guest, record));
+  CO_TRY(co_await Bind(**guest, record, snapshot.saved.has_memory));
   co_return guest;
 }
 
-Task<Result<>> Host::Bind(Guest& guest, const records::SandboxRecord& record) {
+Task<Result<>> Host::Bind(Guest& guest, const records::SandboxRecord& record, bool restored) {
   StringMap envs = record.envs;
   envs.insert({{"E2B_SANDBOX", "true"},
                {"E2B_SANDBOX_ID", record.id},
                {"E2B_TEMPLATE_ID", record.template_id}});
-  return guest.Init(launcher.source().user, std::move(envs));
+  return guest.Init(launcher.source().user, std::move(envs), restored);
 }
 
 }  // namespace berth::sandbox

@@ -1,6 +1,7 @@
 // What all the sandboxes of a server share.
 #pragma once
 
+#include "egress/gateway.h"
 #include "launch/pool.h"
 #include "records/history.h"
 #include "sandbox/catalog.h"
@@ -16,7 +17,7 @@ struct Host {
   // Starts a guest as the sandbox of `record`. The snapshot must have been verified, or be new.
   Task<Result<std::shared_ptr<Guest>>> Launch(Snapshot snapshot, records::SandboxRecord record);
   // Gives a guest the sandbox's variables, the time and entropy.
-  Task<Result<>> Bind(Guest& guest, const records::SandboxRecord& record);
+  Task<Result<>> Bind(Guest& guest, const records::SandboxRecord& record, bool restored = false);
 
   Executor executor;
   records::Records& records;
@@ -26,6 +27,8 @@ struct Host {
   launch::Launcher& launcher;
   launch::Pool& pool;
   launch::Admission& admission;
+  secrets::Vault& vault;
+  egress::Services egress;
   std::chrono::seconds linger;  // How long a paused guest stays frozen in memory.
   TaskSet tasks{executor};
 };

@@ -9,6 +9,7 @@ namespace berth::sandbox {
 
 class Journal {
  public:
+  // `sandbox_id` may also be that of its egress log.
   Journal(records::History& history, std::string sandbox_id)
       : history_(history), sandbox_id_(std::move(sandbox_id)) {}
 

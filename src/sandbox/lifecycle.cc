@@ -54,6 +54,7 @@ records::SandboxRecord Ended(records::SandboxRecord record, std::string_view rea
   record.end_at = Now();
   record.saved = {};
   record.envs.clear();
+  record.network.clear();
   return record;
 }
 

@@ -19,9 +19,10 @@ std::string_view EventOf(Change change) {
 
 }  // namespace
 
-Sandbox::Sandbox(Host& host, SandboxRecord record)
+Sandbox::Sandbox(Host& host, SandboxRecord record, policy::Network network)
     : host_(host),
       record_(std::move(record)),
+      network_(std::make_shared<policy::Network>(std::move(network))),
       journal_(host.history, record_.id),
       moments_{.active = Now(), .snapshot = Now()},
       turns_(host.executor),
@@ -33,11 +34,26 @@ void Sandbox::Attach(std::shared_ptr<Guest> guest, launch::Seat seat) {
   if (guest) {
     if (!std::exchange(guest_, guest)) host_.tasks.Spawn(Watch(shared_from_this(), guest));
     meter_.Start(guest->machine());
+    if (const Result<> opened = OpenGateway(); !opened) {
+      LogError("sandbox {} has no network: {}", record_.id, opened.error().message);
+    }
   }
   moments_ = {.active = Now(), .snapshot = Now()};
 }
 
+Result<> Sandbox::OpenGateway() {
+  auto log = [journal = Journal(host_.history, records::EgressLogOf(record_.id))](
+                 std::string_view kind, json::object detail) mutable {
+    journal.Add(kind, std::move(detail));
+  };
+  gateway_ = std::make_unique<egress::Gateway>(
+      host_.executor, egress::Context{host_.egress, {network_, &network_->egress}, log},
+      TRY(guest_->machine().Trap(slot::kTcpTrap)), TRY(guest_->machine().Trap(slot::kDnsTrap)));
+  return {};
+}
+
 void Sandbox::LetGo() {
+  gateway_.reset();
   if (const auto guest = std::exchange(guest_, nullptr)) guest->Destroy();
   moments_.let_go = records::kNever;
 }
@@ -89,6 +105,20 @@ Task<Result<>> Sandbox::Edit(std::function<Result<>(SandboxRecord&)> edit) {
   record_ = std::move(next);
   changed_.NotifyAll();
   co_return state() == State::kRunning ? Ok() : co_await host_.records.Sync();
+}
+
+Task<Result<>> Sandbox::EditNetwork(
+    std::function<Result<policy::Network>(const policy::Network&)> edit) {
+  const auto turn = co_await turns_.Take();
+  CO_TRY(CheckAlive());
+  const auto network = std::make_shared<policy::Network>(CO_TRY(edit(*network_)));
+  SandboxRecord next = record_;
+  next.network = host_.vault.Seal(*network);
+  CO_TRY(host_.records.PutSandbox(next));
+  record_ = std::move(next);
+  network_ = network;
+  if (gateway_) gateway_->SetPolicy({network_, &network_->egress});
+  co_return co_await host_.records.Sync();
 }
 
 void Sandbox::End(std::string_view reason, std::string_view cause) {
@@ -202,6 +232,7 @@ Task<> Sandbox::Watch(std::shared_ptr<Sandbox> self, std::shared_ptr<Guest> gues
 void Sandbox::Measure() {
   if (state() != State::kRunning || !guest_) return;
   meter_.Measure(guest_->machine(), record_.usage);
+  if (gateway_) moments_.active = std::max(moments_.active, gateway_->active());
   if (!meter_.working()) return;
   moments_.active = Now();
   trimmed_ = false;

@@ -35,7 +35,8 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
     std::shared_ptr<void> presence;
   };
 
-  Sandbox(Host& host, records::SandboxRecord record);
+  // `network` is what the record has sealed.
+  Sandbox(Host& host, records::SandboxRecord record, policy::Network network);
   // For one that runs: hands it its guest, whose counter stands at the record's `slot_cpu`.
   void Attach(std::shared_ptr<Guest> guest, launch::Seat seat);
   // Carries out its duties until it has ended.
@@ -43,6 +44,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
 
   const records::SandboxRecord& record() const { return record_; }
   State state() const { return record_.state; }
+  const policy::Network& network() const { return *network_; }
   Journal& journal() { return journal_; }
   const Meter& meter() const { return meter_; }
   // What its own disk or saved state takes up on the host.
@@ -57,6 +59,8 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
 
   // Changes its end time or policy.
   Task<Result<>> Edit(std::function<Result<>(records::SandboxRecord&)> edit);
+  // It holds for the next request, and cuts the connections that it would not have let be.
+  Task<Result<>> EditNetwork(std::function<Result<policy::Network>(const policy::Network&)> edit);
   Task<Result<>> Pause(PauseOptions options);
   // Resumes it if it is paused, and then gives true. It only ever moves the end time later.
   Task<Result<bool>> Connect(ResumeOptions options);
@@ -78,6 +82,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   // For relieving the host's memory.
   bool occupied() const { return !turns_.idle(); }
   bool in_use() const { return visitors_ > 0; }
+  bool has_connections() const { return gateway_ && gateway_->in_use(); }
   Time last_active() const { return moments_.active; }
   bool frozen() const { return guest_ && state() != State::kRunning; }
   void LetGo();
@@ -103,6 +108,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
 
   // The one way in which its state changes, but for End.
   Task<Result<>> Apply(Change change, records::SandboxRecord next, json::object detail);
+  Result<> OpenGateway();
   Result<> CheckAlive() const;
   Snapshot OwnSnapshot() { return host_.store.Keep(record_.shape, record_.saved); }
   Time FreshEndTime(std::chrono::seconds timeout) const;
@@ -116,6 +122,8 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   Host& host_;
   records::SandboxRecord record_;
   std::shared_ptr<Guest> guest_;  // Also for a while after a pause, frozen.
+  std::shared_ptr<const policy::Network> network_;
+  std::unique_ptr<egress::Gateway> gateway_;  // While it runs.
   launch::Seat seat_;
   Journal journal_;
   Meter meter_;

@@ -87,7 +87,7 @@ Task<Result<>> Sandbox::Pause(PauseOptions options) {
 
 Task<Result<>> Sandbox::Park() {
   const auto turn = co_await turns_.Take();
-  interrupted_ = in_use() || meter_.working();
+  interrupted_ = in_use() || has_connections() || meter_.working();
   co_return co_await Suspend(Change::kPark, {.cause = "memory pressure"});
 }
 
@@ -129,6 +129,7 @@ Task<Result<>> Sandbox::Suspend(Change change, PauseOptions options) {
       co_return suspended;
     }
     guest_->Disconnect();
+    gateway_.reset();
     moments_.let_go = Now() + host_.linger;
   } else {
     CO_TRY(co_await record_as(OwnSnapshot()));

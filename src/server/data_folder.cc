@@ -58,10 +58,6 @@ Result<> CheckSafeToUse(const fs::path& path) {
 
 }  // namespace
 
-std::string DomainOf(const http::Endpoint& listening) {
-  return fmt::format("localhost:{}", listening.port());
-}
-
 Result<DataFolder> DataFolder::Lock(const fs::path& path) {
   std::error_code error;
   if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all);
@@ -77,7 +73,8 @@ Result<DataFolder> DataFolder::Lock(const fs::path& path) {
   return DataFolder(fs::canonical(path), std::move(lock));
 }
 
-Result<std::string> DataFolder::DraftEnv(const http::Endpoint& listening) const {
+Result<std::string> DataFolder::DraftEnv(const http::Endpoint& listening,
+                                         std::string_view domain) const {
   std::string key = KeyIn(path_ / "env").value_or("e2b_" + Hex(RandomBytes(20)));
   const fs::path draft = path_ / "env.new";
   fs::remove(draft);
@@ -87,10 +84,23 @@ Result<std::string> DataFolder::DraftEnv(const http::Endpoint& listening) const 
                                        "export E2B_VOLUME_API_URL={0}\n"
                                        "export E2B_DOMAIN={1}\n"
                                        "{2}{3}\n",
-                                       UrlOf(listening), DomainOf(listening), kKeyLine, key)));
+                                       UrlOf(listening), domain, kKeyLine, key)));
   // It will replace the only copy of the key.
   TRY(Check(fsync(file.get()), "sync {}", draft.native()));
   return key;
+}
+
+Result<fs::path> DataFolder::MasterKeyFile() const {
+  const fs::path file = path_ / "master.key";
+  if (fs::exists(fs::symlink_status(file))) return file;
+  const fs::path draft = path_ / "master.key.new";
+  fs::remove(draft);
+  const UniqueFd written = TRY(Open(draft, O_WRONLY | O_CREAT | O_EXCL));
+  TRY(WriteAll(written.get(), Hex(RandomBytes(32)) + "\n"));
+  TRY(Check(fsync(written.get()), "sync {}", draft.native()));
+  fs::rename(draft, file);
+  TRY(Check(fsync(TRY(Open(path_, O_RDONLY)).get()), "sync {}", path_.native()));
+  return file;
 }
 
 Result<> DataFolder::Confine(uid_t uid) const {

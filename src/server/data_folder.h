@@ -2,6 +2,7 @@
 //
 //   lock      held by the running server, and holding its pid
 //   env       how to point an SDK at the server; written each time it becomes ready
+//   master.key, localhost-ca.pem
 //   server/   the server's own, and all that it can see once it runs
 //   host/     berth-helper's: slots, snapshots, and the programs and images that they use
 #pragma once
@@ -26,7 +27,9 @@ class DataFolder {
 
   // Writes the next `env`, for the helper to publish. Returns the API key in it, which is the
   // present one's if there is one.
-  Result<std::string> DraftEnv(const http::Endpoint& listening) const;
+  Result<std::string> DraftEnv(const http::Endpoint& listening, std::string_view domain) const;
+  // Makes it, with a new key, if there is none.
+  Result<fs::path> MasterKeyFile() const;
 
   // Gives up root for good, and makes `server/` the root folder.
   Result<> Confine(uid_t uid) const;
@@ -37,8 +40,5 @@ class DataFolder {
   fs::path path_;
   UniqueFd lock_;
 };
-
-// The value of E2B_DOMAIN.
-std::string DomainOf(const http::Endpoint& listening);
 
 }  // namespace berth::server

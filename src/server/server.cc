@@ -1,19 +1,18 @@
 #include "server/server.h"
 
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #include <thread>
 
 #include "api/e2b/routes.h"
 #include "api/native/routes.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/stop_signal.h"
-#include "crypto/digest.h"
 #include "ingress/ingress.h"
 #include "server/data_folder.h"
 #include "server/engine_choice.h"
+#include "server/surroundings.h"
+#include "server/tls_front.h"
 
 namespace berth::server {
 namespace {
@@ -33,40 +32,39 @@ Task<Result<records::Records>> Settle(const DataFolder& folder, engine::HelperCl
   co_return records::Records::Open(kRecordsFile);
 }
 
-Result<launch::Template> BaseTemplate(const Settings& settings) {
-  const fs::path image = settings.helper.programs / "images/base.erofs";
-  struct stat status{};
-  TRY(Check(stat(image.c_str(), &status), "scripts/build has not made {}", image.native()));
-  // Shaped as a UUID, and the same for as long as the image is.
-  const std::string hex = Hex(Sha256(fmt::format("{} {}", status.st_mtime, status.st_size)));
-  return launch::Template{
-      .id = "base",
-      .build_id = fmt::format("{}-{}-8{}-8{}-{}", hex.substr(0, 8), hex.substr(8, 4),
-                              hex.substr(12, 3), hex.substr(15, 3), hex.substr(18, 12)),
-      .built_at = Time(std::chrono::seconds(status.st_mtime)),
-      .size = settings.base_size,
-      .max_size = {std::max(settings.max_size.vcpus, settings.base_size.vcpus),
-                   std::max(settings.max_size.memory_mib, settings.base_size.memory_mib),
-                   settings.base_size.disk_mib},
-      .user = "user",
-      .warm_up = "python -c 'import json, os, re' && node -e 0 && git --version && ls | cat"};
-}
-
-// What the server must learn of the host while it can still see it.
-struct Surroundings {
-  launch::Template base;
-  Result<> kvm;
-  std::string boot_id;
-  std::string domain;
+// What comes from the records, and may fail to.
+struct Foundations {
+  std::unique_ptr<records::Records> records;
+  std::unique_ptr<secrets::Vault> vault;
+  tls::Authority egress_authority;
+  tls::Authority localhost_authority;
 };
+
+Task<Result<Foundations>> Found(records::Records opened, Surroundings& surroundings) {
+  auto records = std::make_unique<records::Records>(std::move(opened));
+  auto vault = std::make_unique<secrets::Vault>(*records, surroundings.keys);
+  CO_TRY(co_await vault->Renew());
+  tls::Authority egress = CO_TRY(vault->EgressAuthority());
+  tls::Authority localhost = CO_TRY(vault->LocalhostAuthority());
+  surroundings.base.setup = {egress.Certificate(), egress.FileName()};
+  const UniqueFd file = std::move(surroundings.certificate_file);
+  CO_TRY(WriteAll(file.get(), localhost.Certificate()));
+  CO_TRY(Check(ftruncate(file.get(), localhost.Certificate().size()), "write a certificate"));
+  co_return Foundations{std::move(records), std::move(vault), std::move(egress),
+                        std::move(localhost)};
+}
 
 class Server {
  public:
   Server(const Executor& executor, const Settings& settings, Surroundings surroundings,
-         engine::HelperClient& helper, records::Records records, launch::Admission::Measure gauge)
+         engine::HelperClient& helper, Foundations foundations, launch::Admission::Measure gauge)
       : surroundings_(std::move(surroundings)),
         helper_(helper),
-        records_(std::move(records)),
+        foundations_(std::move(foundations)),
+        records_(*foundations_.records),
+        front_(foundations_.localhost_authority, surroundings_.identity),
+        dialer_(executor, surroundings_.egress, surroundings_.trust),
+        injector_(*foundations_.vault, dialer_),
         history_(executor, records_),
         store_(executor, helper, records_),
         catalog_(records_, store_),
@@ -75,9 +73,17 @@ class Server {
                   std::chrono::seconds(settings.start_seconds)),
         admission_(executor, settings.limits, std::move(gauge)),
         pool_(executor, launcher_, admission_, settings.limits),
-        host_{executor, records_,   history_,
-              store_,   catalog_,   launcher_,
-              pool_,    admission_, std::chrono::seconds(settings.linger_seconds)},
+        host_{executor,
+              records_,
+              history_,
+              store_,
+              catalog_,
+              launcher_,
+              pool_,
+              admission_,
+              *foundations_.vault,
+              {dialer_, injector_, foundations_.egress_authority},
+              std::chrono::seconds(settings.linger_seconds)},
         fleet_(host_, slots_,
                {std::chrono::seconds(settings.idle_seconds),
                 std::chrono::hours(settings.history_hours)}),
@@ -89,7 +95,9 @@ class Server {
     api::e2b::AddLifecycleRoutes(router_, fleet_, surroundings_.domain);
     api::e2b::AddSnapshotRoutes(router_, fleet_);
     api::e2b::AddTemplateRoutes(router_, fleet_);
+    api::e2b::AddSecretRoutes(router_, records_, *foundations_.vault);
     api::native::AddSandboxRoutes(router_, fleet_);
+    api::native::AddSecretRoutes(router_, records_, *foundations_.vault);
   }
 
   Task<Result<>> Run(UniqueFd listener, std::string engine) {
@@ -117,9 +125,12 @@ class Server {
     const http::Endpoint endpoint = http::LocalEndpoint(listener.get());
     LogInfo("serving on port {} of {}", endpoint.port(), endpoint.address().to_string());
     TaskSet serving(co_await asio::this_coro::executor);
-    serving.Spawn(http::Serve(std::move(listener), [this](http::Exchange& exchange) {
-      return ingress::Ingress::Takes(exchange) ? ingress_.Serve(exchange) : router_.Serve(exchange);
-    }));
+    serving.Spawn(http::Serve(std::move(listener),
+                              [this](http::Exchange& exchange) {
+                                return ingress::Ingress::Takes(exchange) ? ingress_.Serve(exchange)
+                                                                         : router_.Serve(exchange);
+                              },
+                              {.secure = std::bind_front(&TlsFront::Secure, &front_)}));
     const bool asked = co_await Race(stop_.Wait(), helper_.WaitForExit());
     if (asked) co_await Retire(stop_.caught() == SIGPWR);
     serving.Cancel();
@@ -143,7 +154,11 @@ class Server {
 
   Surroundings surroundings_;
   engine::HelperClient& helper_;
-  records::Records records_;
+  Foundations foundations_;
+  records::Records& records_;
+  TlsFront front_;
+  egress::Dialer dialer_;
+  egress::Injector injector_;
   records::History history_;
   artifacts::Store store_;
   sandbox::Catalog catalog_;
@@ -161,17 +176,16 @@ class Server {
 Task<Result<>> ServeWith(const Settings& settings, const DataFolder& folder,
                          engine::HelperClient& helper, UniqueFd listener) {
   const http::Endpoint endpoint = http::LocalEndpoint(listener.get());
-  const std::string key = CO_TRY(folder.DraftEnv(endpoint));
-  Surroundings surroundings{
-      CO_TRY(BaseTemplate(settings)), CheckKvm(CO_TRY(ReadFile("/proc/cpuinfo")), "/dev/kvm"),
-      CO_TRY(ReadFile("/proc/sys/kernel/random/boot_id")), DomainOf(endpoint)};
+  Surroundings surroundings = CO_TRY(Surroundings::Read(settings, folder, endpoint));
+  const std::string key = CO_TRY(folder.DraftEnv(endpoint, surroundings.domain));
   records::Records records = CO_TRY(co_await Settle(folder, helper));
   CO_TRY(records.SetApiKey("env", key));
+  Foundations foundations = CO_TRY(co_await Found(std::move(records), surroundings));
   auto gauge = CO_TRY(co_await launch::OpenMemoryGauge(helper));
   const Executor executor = co_await asio::this_coro::executor;
   // Never destroyed, because that would destroy the running sandboxes.
-  auto* server = new Server(executor, settings, std::move(surroundings), helper, std::move(records),
-                            std::move(gauge));
+  auto* server = new Server(executor, settings, std::move(surroundings), helper,
+                            std::move(foundations), std::move(gauge));
   co_return co_await server->Run(std::move(listener), settings.engine);
 }
 

@@ -17,6 +17,15 @@ struct Settings {
   slot::Size base_size{.vcpus = 2, .memory_mib = 512, .disk_mib = 10 * 1024};
   slot::Size max_size{.vcpus = 8, .memory_mib = 8 * 1024};
   launch::Limits limits = DefaultLimits();
+  std::string domain;
+  fs::path tls_certificate;
+  fs::path tls_key;
+  fs::path master_key_file;
+  std::vector<std::string> egress_open;
+  std::vector<std::string> egress_resolvers;
+  std::vector<fs::path> egress_cas;
+  std::string egress_proxy;
+  std::vector<std::string> egress_no_proxy;
   int linger_seconds = 60;
   int idle_seconds = 0;
   int history_hours = 7 * 24;

@@ -10,7 +10,7 @@ namespace berth::slot {
 namespace {
 
 constexpr size_t kMaxBytes = 32 * 1024;
-constexpr size_t kMaxDescriptors = 8;
+constexpr size_t kMaxDescriptors = kHandleCount;
 // A reply starts with this, or else with its error's code.
 constexpr char kSucceeded = '+';
 

@@ -92,6 +92,8 @@ enum Handle : size_t {
   kMemoryStat,
   kCpuUse,       // What CpuTime reads.
   kDisk,         // The guest's writable disk, for its size only.
+  kTcpTrap,      // A listener that gets every connection which the guest makes.
+  kDnsTrap,      // A socket that gets every datagram to port 53.
   kLog,          // What the engine has printed, cut at a fixed size.
   kFirstSocket,  // What kSocket would return, which saves the first connection a request.
   kHandleCount,

@@ -10,6 +10,7 @@ Result<Init> Init::Parse(std::string_view text) {
   init.workdir = TRY(OptionalOr<std::string>(object, "workdir"));
   init.unix_time_ns = TRY(OptionalOr<int64_t>(object, "unixTimeNs"));
   init.entropy = TRY(OptionalOr<std::string>(object, "entropy"));
+  init.restored = TRY(OptionalOr<bool>(object, "restored"));
   return init;
 }
 
@@ -18,7 +19,8 @@ std::string Init::Serialize() const {
                                        {"user", user},
                                        {"workdir", workdir},
                                        {"unixTimeNs", unix_time_ns},
-                                       {"entropy", entropy}});
+                                       {"entropy", entropy},
+                                       {"restored", restored}});
 }
 
 Result<Report> Report::Parse(std::string_view text) {

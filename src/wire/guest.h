@@ -26,6 +26,10 @@ inline constexpr const char* kGuestMac = "02:be:00:00:00:02";
 inline constexpr std::string_view kInitPath = "/berth/init";
 // The host has seen the sandbox's memory run short.
 inline constexpr std::string_view kMemoryPath = "/berth/memory";
+// Takes a Setup, after each boot.
+inline constexpr std::string_view kSetupPath = "/berth/setup";
+// With "?port=N": becomes a tunnel to that port of the guest's loopback, after a 101.
+inline constexpr std::string_view kDialPath = "/berth/dial";
 // Answers with a Report.
 inline constexpr std::string_view kReportPath = "/berth/report";
 // Writes what is cached to the guest's disk.
@@ -43,7 +47,14 @@ struct Init {
   std::string user;     // The default user.
   std::string workdir;  // Empty means the user's home.
   int64_t unix_time_ns = 0;
-  std::string entropy;  // Printable, for the guest kernel's generator.
+  std::string entropy;    // Printable, for the guest kernel's generator.
+  bool restored = false;  // Its programs may have connections that now lead nowhere.
+};
+
+// What a guest must trust to use the network.
+struct Setup {
+  std::string certificate;
+  std::string file_name;  // As OpenSSL looks for it in a folder.
 };
 
 struct Report {

@@ -10,6 +10,7 @@ from e2b import Sandbox
 pytest.register_assert_rewrite("harness")
 
 from harness.clock import allow  # noqa: E402
+from harness.internet import Internet  # noqa: E402
 from harness.server import Server  # noqa: E402
 from harness.settings import BERTH, ENGINE, LONG, SLOWDOWN, sized  # noqa: E402
 from harness.wire import Envd  # noqa: E402
@@ -68,6 +69,30 @@ def shared_server() -> Iterator[Server]:
 @pytest.fixture(scope="session")
 def shared_cold_server() -> Iterator[Server]:
     yield from run_server(pool_size=1, linger_seconds=0)
+
+
+@pytest.fixture(scope="session")
+def shared_internet(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Internet]:
+    with Internet(tmp_path_factory.mktemp("internet")) as internet:
+        yield internet
+
+
+@pytest.fixture
+def internet(shared_internet: Internet) -> Internet:
+    """The mocks, with nothing seen yet."""
+    shared_internet.reset()
+    return shared_internet
+
+
+@pytest.fixture(scope="session")
+def shared_online_server(shared_internet: Internet) -> Iterator[Server]:
+    yield from run_server(pool_size=2, **shared_internet.flags)
+
+
+@pytest.fixture
+def online(shared_online_server: Server, internet: Internet) -> Iterator[Server]:
+    """A shared server whose sandboxes can reach the mocks."""
+    yield from lend(shared_online_server)
 
 
 @pytest.fixture

@@ -50,10 +50,6 @@ def test_the_hosts_own_calls_are_closed_to_clients(envd, path):
     assert "has no" in refusal(envd.post(path, json={}), 404)
 
 
-def test_a_guests_other_ports_are_not_built_yet(sandbox, stranger):
-    assert "ports" in refusal(stranger.get("/", headers={"Host": sandbox.get_host(8000)}), 501)
-
-
 def test_a_browsers_preflight_is_answered(stranger):
     reply = stranger.options("/files", headers={"Access-Control-Request-Headers": "x-access-token"})
     assert reply.status_code == 204

@@ -274,10 +274,8 @@ class TestUnbuiltFeatures:
     @pytest.mark.parametrize(
         ("route", "feature"),
         [
-            ("PUT /sandboxes/x/network", "network"),
             ("POST /v3/templates", "templates"),
             ("POST /volumes", "volumes"),
-            ("GET /secrets", "secrets"),
         ],
     )
     def test_a_route_names_its_feature(self, server, route, feature):
@@ -286,8 +284,6 @@ class TestUnbuiltFeatures:
     @pytest.mark.parametrize(
         ("option", "name"),
         [
-            ({"network": {"allowOut": ["api.test"]}}, "allowOut"),
-            ({"network": {"allowPublicTraffic": False}}, "allowPublicTraffic"),
             ({"volumeMounts": [{"name": "v", "path": "/v"}]}, "volumeMounts"),
             ({"iam": {"tokens": {"t": {"audience": "a"}}}}, "iam"),
             ({"templateID": "mcp-gateway", "mcp": {}}, "MCP"),

@@ -128,7 +128,7 @@ class TestInTheGuest:
         # curl's codes for a refused, a silently closed and a reset connection.
         assert result.exit_code in (7, 52, 55, 56)
 
-    def test_there_is_no_way_out_and_it_shows_at_once(self, server, sandbox):
+    def test_the_hosts_ports_are_not_at_its_gateway_or_its_loopback(self, server, sandbox):
         assert f"default via {GATEWAY}" in sh(sandbox, "ip route")
         with socket.create_server(("127.0.0.1", 0)) as listener:
             listener.setblocking(False)

@@ -139,7 +139,9 @@ class TestOnRequest:
         other = server.create()
         sandbox.pause()
         for wanted, one in (("paused", sandbox), ("running", other)):
-            listed = Sandbox.list(SandboxQuery(state=[SandboxState(wanted)]), **server.options).next_items()
+            listed = Sandbox.list(
+                SandboxQuery(state=[SandboxState(wanted)]), **server.options
+            ).next_items()
             assert [info.sandbox_id for info in listed] == [one.sandbox_id]
         assert sandbox.kill() is True
         with pytest.raises(SandboxNotFoundException):

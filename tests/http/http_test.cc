@@ -23,14 +23,14 @@ class TestServer {
     tasks_.Spawn(Serve(std::move(listener), std::move(handler)));
   }
 
-  Task<Result<Socket>> Dial() {
+  Task<Result<Stream>> Dial() {
     ++dials;
     return Connect(Socket(executor_), endpoint_);
   }
 
   // Sends raw bytes, and returns all that comes back before the server closes.
   Task<std::string> Raw(std::string request) {
-    Socket socket = Must(co_await Dial());
+    Socket socket = Must(co_await Dial()).socket;
     co_await asio::async_write(socket, asio::buffer(request), kAwait);
     std::string reply;
     co_await asio::async_read(socket, asio::dynamic_buffer(reply), kAwait);
@@ -56,11 +56,31 @@ Task<Result<>> Echo(Exchange& exchange) {
   co_return co_await exchange.connection.End();
 }
 
+class NoCookies : public Filter {
+  Result<> OnReplyHead(ResponseHead& head, std::optional<uint64_t>&) override {
+    head.headers.Erase("Set-Cookie");
+    return {};
+  }
+};
+
 Handler RelayTo(TestServer& upstream) {
   return [&upstream](Exchange& exchange) {
-    return Relay(exchange, upstream.client,
-                 [](std::string_view name, std::string_view) { return name != "Set-Cookie"; });
+    static NoCookies filter;
+    return Relay(exchange, upstream.client, filter);
   };
+}
+
+TEST(Parser, AmbiguousFramingIsRefused) {
+  for (const char* fields :
+       {"Content-Length: 1\r\nTransfer-Encoding: chunked",
+        "Transfer-Encoding: chunked\r\nContent-Length: 1", "Content-Length: 1\r\nContent-Length: 2",
+        "Content-Length: +1", "Transfer-Encoding: gzip, chunked", "Transfer-Encoding: identity",
+        "Transfer-Encoding : chunked", "A: b\nContent-Length: 1"}) {
+    std::string message = fmt::format("POST / HTTP/1.1\r\n{}\r\n\r\n", fields);
+    EXPECT_THAT(Parser::ForRequest()->Parse(message),
+                FailsWith(Code::kInvalidArgument, "malformed"))
+        << fields;
+  }
 }
 
 TEST(Parser, AChunkedBodyReadsTheSameHoweverItArrives) {

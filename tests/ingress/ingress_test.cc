@@ -58,10 +58,14 @@ TEST(Envd, NoCredentialReachesTheGuest) {
 }
 
 TEST(Envd, AGuestCannotSteerTheClient) {
-  EXPECT_TRUE(PassesFromGuest("content-type", ""));
+  http::ResponseHead head{302, {{"content-type", "a"}}};
   for (const char* name : {"Location", "Set-Cookie", "Should-Retry", "Content-Security-Policy"}) {
-    EXPECT_FALSE(PassesFromGuest(name, "")) << name;
+    head.headers.Add(name, "b");
   }
+  std::optional<uint64_t> length;
+  Must(EnvdFilter().OnReplyHead(head, length));
+  EXPECT_THAT(std::vector(head.headers.begin(), head.headers.end()),
+              testing::ElementsAre(testing::Pair("content-type", "a")));
 }
 
 TEST(MissLimit, AllowsABurstAndThenASteadyRateForEachClient) {

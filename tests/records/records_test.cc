@@ -67,6 +67,8 @@ TEST_F(RecordsTest, EveryFieldOfASandboxIsReplaced) {
                               Time(8ms),
                               {{"m", "1"}},
                               {{"E", "2"}},
+                              "sealed",
+                              "traffic",
                               {9s, true, false, true, 10s, 11s, true, 12s, 13},
                               {14us, 15us, 16},
                               "key",

@@ -1,6 +1,7 @@
 #include "api/e2b/create_request.h"
 
 #include "api/e2b/routes.h"
+#include "base/random.h"
 
 namespace berth::api::e2b {
 namespace {
@@ -60,18 +61,15 @@ Result<> FindSource(fleet::Fleet& fleet, std::string_view reference,
   return {};
 }
 
-bool AsksForSomething(const json::value& option) {
-  return !option.is_null() && option != json::array() && option != json::object();
+Result<policy::Network> ParseNetwork(const json::object& body) {
+  json::object settings = TRY(OptionalOr<json::object>(body, "network"));
+  // The SDKs send true by default.
+  if (!TRY(OptionalOr<bool>(body, "allow_internet_access", true)))
+    settings["allow_internet_access"] = false;
+  return policy::Network::Parse(settings);
 }
 
 Result<> RefuseUnbuiltOptions(const json::object& body) {
-  for (const auto& option : TRY(OptionalOr<json::object>(body, "network"))) {
-    if (AsksForSomething(option.value())) {
-      return Unbuilt(fmt::format("network options (network.{})", std::string_view(option.key())));
-    }
-  }
-  // The SDKs send true by default, so it cannot be refused. The sandbox's details tell the truth.
-  TRY(Optional<bool>(body, "allow_internet_access"));
   if (!TRY(OptionalOr<json::array>(body, "volumeMounts")).empty()) {
     return Unbuilt("volumes (volumeMounts)");
   }
@@ -111,6 +109,9 @@ Result<fleet::CreateRequest> ParseCreate(fleet::Fleet& fleet, const json::object
   TRY(CheckVariables(record.envs));
   record.shape.size = TRY(ParseSize(body, record.shape.size, fleet.base().max_size));
   TRY(Optional<bool>(body, "secure"));  // Every sandbox is, since signed URLs find it by its token.
+  const policy::Network network = TRY(ParseNetwork(body));
+  record.network = fleet.host().vault.Seal(network);
+  if (!network.public_traffic) record.traffic_token = RandomId(48);
   TRY(RefuseUnbuiltOptions(body));
   return request;
 }

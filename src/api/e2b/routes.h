@@ -10,6 +10,7 @@ namespace berth::api::e2b {
 void AddSandboxRoutes(Router& router, fleet::Fleet& fleet, std::string domain);
 void AddLifecycleRoutes(Router& router, fleet::Fleet& fleet, std::string domain);
 void AddSnapshotRoutes(Router& router, fleet::Fleet& fleet);
+void AddSecretRoutes(Router& router, records::Records& records, secrets::Vault& vault);
 // Metrics and logs.
 void AddMonitoringRoutes(Router& router, fleet::Fleet& fleet);
 void AddTemplateRoutes(Router& router, fleet::Fleet& fleet);

@@ -51,7 +51,15 @@ class Sandboxes {
   }
 
   Result<Response> Get(Call& call) {
-    return JsonResponse(200, Detail(TRY(FindSandbox(fleet_, call.id))->record(), domain_));
+    const auto sandbox = TRY(FindSandbox(fleet_, call.id));
+    return JsonResponse(200, Detail(sandbox->record(), sandbox->network(), domain_));
+  }
+
+  Task<Result<Response>> UpdateNetwork(Call& call) {
+    const auto sandbox = CO_TRY(FindSandbox(fleet_, call.id));
+    CO_TRY(co_await sandbox->EditNetwork(
+        [&](const auto& network) { return network.Updated(call.body); }));
+    co_return Response{204};
   }
 
   Result<Response> List(Call& call) {
@@ -118,11 +126,10 @@ void AddSandboxRoutes(Router& router, fleet::Fleet& fleet, std::string domain) {
   router.Add("GET /v2/sandboxes", std::bind_front(&Sandboxes::List, api));
   router.Add("GET /sandboxes/{id}", std::bind_front(&Sandboxes::Get, api));
   router.Add("DELETE /sandboxes/{id}", std::bind_front(&Sandboxes::Kill, api));
+  router.Add("PUT /sandboxes/{id}/network", std::bind_front(&Sandboxes::UpdateNetwork, api));
 
-  router.AddUnbuilt("PUT /sandboxes/{id}/network", "network options");
   router.AddUnbuilt("* /volumes/*", "volumes");
   router.AddUnbuilt("* /volumecontent/*", "volumes");
-  router.AddUnbuilt("* /secrets/*", "secrets");
 }
 
 }  // namespace berth::api::e2b

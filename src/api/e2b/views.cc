@@ -24,7 +24,9 @@ json::object WithAccess(json::object object, const SandboxRecord& record, std::s
 }  // namespace
 
 json::object Handle(const SandboxRecord& record, std::string_view domain) {
-  return WithAccess(Identity(record), record, domain);
+  json::object handle = WithAccess(Identity(record), record, domain);
+  if (!record.traffic_token.empty()) handle["trafficAccessToken"] = record.traffic_token;
+  return handle;
 }
 
 json::object Listed(const SandboxRecord& record) {
@@ -41,9 +43,11 @@ json::object Listed(const SandboxRecord& record) {
   return object;
 }
 
-json::object Detail(const SandboxRecord& record, std::string_view domain) {
+json::object Detail(const SandboxRecord& record, const policy::Network& network,
+                    std::string_view domain) {
   json::object detail = WithAccess(Listed(record), record, domain);
-  detail["allowInternetAccess"] = false;
+  detail["allowInternetAccess"] = network.allows_internet();
+  detail["network"] = network.Public();
   detail["lifecycle"] =
       json::object{{"onTimeout", record.policy.pause_on_timeout ? "pause" : "kill"},
                    {"autoResume", record.policy.auto_resume}};

@@ -7,6 +7,7 @@
 namespace berth::api::native {
 
 void AddSandboxRoutes(Router& router, fleet::Fleet& fleet);
+void AddSecretRoutes(Router& router, records::Records& records, secrets::Vault& vault);
 
 // Unlike E2B's, this API refuses a field that it does not know, which is usually a misspelling.
 Result<> CheckFields(const json::object& body, std::initializer_list<std::string_view> known);

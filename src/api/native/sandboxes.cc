@@ -102,20 +102,46 @@ Task<Result<Response>> Configure(Fleet& fleet, Call& call) {
   co_return Get(fleet, call);
 }
 
-Task<Result<Response>> History(Fleet& fleet, Call& call) {
+Result<Response> Events(Fleet& fleet, const Call& call, std::string_view series) {
   const http::Target& target = call.exchange.target;
-  const int64_t after = CO_TRY(QueryNumber(target, "after", 0, 0, INT64_MAX));
-  const int64_t limit = CO_TRY(QueryNumber(target, "limit", 1000, 1, records::kMaxEvents));
-  if (const auto sandbox = fleet.Find(call.id)) co_await sandbox->Survey();
-  CO_TRY(FindRecord(fleet, call.id));
+  const int64_t after = TRY(QueryNumber(target, "after", 0, 0, INT64_MAX));
+  const int64_t limit = TRY(QueryNumber(target, "limit", 1000, 1, records::kMaxEvents));
+  TRY(FindRecord(fleet, call.id));
   json::array events;
-  for (const records::Event& event : CO_TRY(fleet.host().history.Of(call.id, after, limit))) {
+  for (const records::Event& event : TRY(fleet.host().history.Of(series, after, limit))) {
     json::object view = {
         {"sequence", event.sequence}, {"time", FormatTime(event.at)}, {"kind", event.kind}};
     view.insert(event.detail.begin(), event.detail.end());
     events.push_back(std::move(view));
   }
-  co_return JsonResponse(200, std::move(events));
+  return JsonResponse(200, std::move(events));
+}
+
+Task<Result<Response>> History(Fleet& fleet, Call& call) {
+  if (const auto sandbox = fleet.Find(call.id)) co_await sandbox->Survey();
+  co_return Events(fleet, call, call.id);
+}
+
+Result<Response> EgressLog(Fleet& fleet, Call& call) {
+  return Events(fleet, call, records::EgressLogOf(call.id));
+}
+
+Result<Response> GetPassThrough(Fleet& fleet, Call& call) {
+  const auto& hosts = TRY(FindSandbox(fleet, call.id))->network().egress.pass_through;
+  return JsonResponse(200, json::object{{"hosts", json::array(hosts.begin(), hosts.end())}});
+}
+
+Task<Result<Response>> SetPassThrough(Fleet& fleet, Call& call) {
+  CO_TRY(CheckFields(call.body, {"hosts"}));
+  const auto hosts = CO_TRY(Required<json::array>(call.body, "hosts"));
+  CO_TRY(policy::ParsePatterns(call.body, "hosts"));
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  CO_TRY(co_await sandbox->EditNetwork([&](const policy::Network& network) {
+    json::object settings = network.settings;
+    settings["passThroughHosts"] = hosts;
+    return policy::Network::Parse(settings);
+  }));
+  co_return GetPassThrough(fleet, call);
 }
 
 Result<Response> Snapshots(Fleet& fleet, Call& call) {
@@ -162,6 +188,9 @@ void AddSandboxRoutes(Router& router, Fleet& fleet) {
   router.Add("GET /berth/v1/sandboxes/{id}", std::bind_front(Get, all));
   router.Add("PATCH /berth/v1/sandboxes/{id}", std::bind_front(Configure, all));
   router.Add("GET /berth/v1/sandboxes/{id}/history", std::bind_front(History, all));
+  router.Add("GET /berth/v1/sandboxes/{id}/egress", std::bind_front(EgressLog, all));
+  router.Add("GET /berth/v1/sandboxes/{id}/pass-through", std::bind_front(GetPassThrough, all));
+  router.Add("PUT /berth/v1/sandboxes/{id}/pass-through", std::bind_front(SetPassThrough, all));
   router.Add("GET /berth/v1/sandboxes/{id}/snapshots", std::bind_front(Snapshots, all));
   router.Add("POST /berth/v1/sandboxes/{id}/rollback", std::bind_front(RollBack, all));
 }

@@ -5,9 +5,9 @@
 
 #include "guest/directory.h"
 #include "guest/files/file_writer.h"
-#include "guest/files/gunzip.h"
 #include "guest/files/metadata.h"
 #include "guest/files/multipart.h"
+#include "http/gunzip.h"
 
 namespace berth::guest {
 namespace {
@@ -85,7 +85,7 @@ Task<Result<>> ReadPlain(http::Connection& connection, Consumer consume) {
 }
 
 Task<Result<>> ReadGzip(http::Connection& connection, Consumer consume) {
-  Gunzip gunzip;
+  http::Gunzip gunzip;
   while (true) {
     std::string_view input = CO_TRY(co_await connection.ReadSome());
     if (input.empty()) co_return gunzip.Finish();

@@ -45,6 +45,7 @@ class Gvisor : public Kernel {
 
   Task<> WaitForPressure() override { return Forever(); }
   void DropCaches() override {}
+  void CutConnections() override {}  // gVisor has done so.
 
  private:
   int64_t max_tasks_;

@@ -23,6 +23,9 @@ class Kernel {
   virtual Task<> WaitForPressure() = 0;
   // Gives the host back the cached files, if the host cannot take them by itself.
   virtual void DropCaches() = 0;
+  // Fails the connections out of a guest that has been restored, which would otherwise wait for
+  // ever.
+  virtual void CutConnections() = 0;
 };
 
 Result<std::unique_ptr<Kernel>> SetUpGvisor();

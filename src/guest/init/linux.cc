@@ -9,6 +9,7 @@
 #include "base/meminfo.h"
 #include "base/text.h"
 #include "guest/init/kernel.h"
+#include "guest/network.h"
 
 namespace berth::guest {
 namespace {
@@ -51,6 +52,8 @@ class Linux : public Kernel {
     sync();
     std::ignore = WriteFile("/proc/sys/vm/drop_caches", "1");
   }
+
+  void CutConnections() override { CutOutboundConnections(); }
 
  private:
   int64_t limit_bytes_;

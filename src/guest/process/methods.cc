@@ -34,14 +34,16 @@ Result<winsize> ParseSize(const json::object& pty) {
 }
 
 Result<Program> ParseProgram(const json::object& config, const Caller& caller,
-                             const StringMap& sandbox_variables) {
+                             const Sandbox& sandbox) {
   Program program{.arguments = TRY(OptionalOr<std::vector<std::string>>(config, "args")),
                   .variables = TRY(OptionalOr<StringMap>(config, "envs")),
                   .directory = TRY(caller.Resolve(TRY(OptionalOr<std::string>(config, "cwd")))),
                   .user = caller.user};
   program.arguments.insert(program.arguments.begin(), TRY(Required<std::string>(config, "cmd")));
   // Inserting never replaces, so these go from the strongest to the weakest.
-  program.variables.insert(sandbox_variables.begin(), sandbox_variables.end());
+  for (const StringMap* more : {&sandbox.variables(), &sandbox.default_variables()}) {
+    program.variables.insert(more->begin(), more->end());
+  }
   program.variables.insert({{"PATH", std::string(kDefaultPath)},
                             {"HOME", caller.user.home},
                             {"USER", caller.user.name},
@@ -64,7 +66,7 @@ Result<> StartProcess(Sandbox& sandbox, ProcessTable& table, Kernel* kernel, Cal
   if (tag && tag->size() > kMaxTagBytes) {
     return Fail(Code::kInvalidArgument, "'tag' is longer than {} bytes", kMaxTagBytes);
   }
-  Program program = TRY(ParseProgram(config, caller, sandbox.variables()));
+  Program program = TRY(ParseProgram(config, caller, sandbox));
   const int cgroup_procs = kernel != nullptr ? TRY(kernel->AdmitCommand()) : -1;
   const Executor executor = call.exchange.connection.socket().get_executor();
   Stdio stdio = TRY(OpenStdio(executor, call.request, caller.user));

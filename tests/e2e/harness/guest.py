@@ -1,6 +1,11 @@
 """Short ways to do things in a sandbox through the synchronous SDK."""
 
+import importlib.util
+import io
 import re
+import textwrap
+import zipfile
+from pathlib import Path
 from typing import Any
 
 from e2b import CommandExitException, CommandHandle, CommandResult, PtySize, Sandbox
@@ -89,3 +94,21 @@ def hold_memory(sandbox: Sandbox, mib: int) -> int:
     Reader(handle).until("held")
     handle.disconnect()
     return handle.pid
+
+
+def python(sandbox: Sandbox, program: str, **options: Any) -> str:
+    sandbox.files.write("/tmp/program.py", textwrap.dedent(program))
+    return sh(sandbox, "PYTHONPATH=/tmp/packages.zip python /tmp/program.py", **options)
+
+
+def lend_packages(sandbox: Sandbox, *names: str) -> None:
+    """Copies the tests' own pure Python packages to where `python` finds them."""
+    with io.BytesIO() as data:
+        with zipfile.ZipFile(data, "w") as archive:
+            for name in names:
+                origin = Path(importlib.util.find_spec(name).origin)
+                top = origin.parent if origin.name == "__init__.py" else origin
+                for file in [top, *top.rglob("*")]:
+                    if file.is_file() and file.suffix not in (".pyc", ".so"):
+                        archive.write(file, file.relative_to(top.parent))
+        sandbox.files.write("/tmp/packages.zip", data.getvalue())

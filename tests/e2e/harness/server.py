@@ -154,6 +154,8 @@ class Server:
     def kill_all(self) -> None:
         for sandbox_id in self.states():
             self.api.delete(f"/sandboxes/{sandbox_id}")
+        for secret in self.api.get("/secrets").json():
+            self.api.delete(f"/secrets/{secret['name']}")
         while snapshots := self.api.get("/snapshots").json():
             for snapshot in snapshots:
                 path = quote(snapshot["snapshotID"], safe="")

@@ -51,7 +51,7 @@ sandboxTest('a sandbox expires after a shortened timeout', async (sandbox) => {
 })
 
 test('a feature that is not built yet names itself', async () => {
-  await assert.rejects(Sandbox.create({ network: { allowOut: ['api.test'] } }), /network/)
+  await assert.rejects(Sandbox.create('code-interpreter-v1'), /code interpreter/)
 })
 
 test('templates are looked up', async () => {

@@ -7,7 +7,7 @@
 
 #include "base/result.h"
 
-namespace berth::guest {
+namespace berth::http {
 
 // Decompresses a gzip stream of one or more members, in fixed memory.
 class Gunzip {
@@ -28,4 +28,4 @@ class Gunzip {
   std::string output_;
 };
 
-}  // namespace berth::guest
+}  // namespace berth::http

@@ -1,8 +1,8 @@
-#include "guest/files/gunzip.h"
+#include "http/gunzip.h"
 
 #include <new>
 
-namespace berth::guest {
+namespace berth::http {
 namespace {
 
 constexpr size_t kOutputBytes = 128 * 1024;
@@ -38,4 +38,4 @@ Result<> Gunzip::Finish() const {
   return Fail(Code::kInvalidArgument, "the gzip stream is cut short");
 }
 
-}  // namespace berth::guest
+}  // namespace berth::http

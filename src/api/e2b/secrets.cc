@@ -1,0 +1,66 @@
+#include "api/e2b/routes.h"
+#include "api/paging.h"
+#include "api/secret_fields.h"
+
+namespace berth::api::e2b {
+namespace {
+
+using http::JsonResponse;
+using http::Response;
+using records::Records;
+using records::SecretRecord;
+using secrets::Secret;
+using secrets::Vault;
+
+// Gives the secret a new value, and leaves its type and bindings as they are.
+Task<Result<SecretRecord>> Store(Vault& vault, SecretRecord record, json::object fields,
+                                 const json::object& body) {
+  fields["value"] = CO_TRY(Required<std::string>(body, "value"));
+  CO_TRY(ReadMetadata(body, record));
+  co_return co_await vault.Put(std::move(record), CO_TRY(Secret::Parse(std::move(fields))));
+}
+
+Task<Result<Response>> Create(Records& records, Vault& vault, Call& call) {
+  const SecretRecord record =
+      CO_TRY(NewSecret(CO_TRY(Required<std::string>(call.body, "name")), call.body));
+  if (CO_TRY(records.FindSecret(record.name)))
+    co_return Fail(Code::kAlreadyExists, "secret '{}' already exists", record.name);
+  co_return JsonResponse(201, SecretView(CO_TRY(co_await Store(vault, record, {}, call.body)),
+                                         /*with_placeholder=*/true));
+}
+
+Task<Result<Response>> Update(Records& records, Vault& vault, Call& call) {
+  SecretRecord record = CO_TRY(FindSecret(records, call.id));
+  record = CO_TRY(co_await Store(vault, record, CO_TRY(vault.Open(record)).fields, call.body));
+  co_return JsonResponse(200, SecretView(record, /*with_placeholder=*/false));
+}
+
+Result<Response> Get(Records& records, Call& call) {
+  const bool with_placeholder = call.exchange.target.Query("includePlaceholder") != "false";
+  return JsonResponse(200, SecretView(TRY(FindSecret(records, call.id)), with_placeholder));
+}
+
+Result<Response> List(Records& records, Call& call) {
+  const Paging paging = TRY(Paging::Parse(call.exchange.target));
+  return paging.Reply(
+      TRY(records.ListSecrets(paging.Query())),
+      [](const SecretRecord& record) { return Position(record.created_at, record.id); },
+      [](const SecretRecord& record) { return SecretView(record, /*with_placeholder=*/true); });
+}
+
+Task<Result<Response>> Delete(Records& records, Vault& vault, Call& call) {
+  CO_TRY(co_await vault.Delete(CO_TRY(FindSecret(records, call.id)).id));
+  co_return Response{204};
+}
+
+}  // namespace
+
+void AddSecretRoutes(Router& router, Records& records, Vault& vault) {
+  router.Add("POST /secrets", std::bind_front(Create, std::ref(records), std::ref(vault)));
+  router.Add("GET /secrets", std::bind_front(List, std::ref(records)));
+  router.Add("GET /secrets/{id}", std::bind_front(Get, std::ref(records)));
+  router.Add("POST /secrets/{id}", std::bind_front(Update, std::ref(records), std::ref(vault)));
+  router.Add("DELETE /secrets/{id}", std::bind_front(Delete, std::ref(records), std::ref(vault)));
+}
+
+}  // namespace berth::api::e2b

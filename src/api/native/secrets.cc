@@ -1,0 +1,46 @@
+// Secrets with a type and bindings.
+#include "api/native/routes.h"
+#include "api/secret_fields.h"
+
+namespace berth::api::native {
+namespace {
+
+using http::Response;
+using records::Records;
+using records::SecretRecord;
+using secrets::Vault;
+
+Result<Response> Get(Records& records, Vault& vault, Call& call) {
+  const SecretRecord record = TRY(FindSecret(records, call.id));
+  json::object view = SecretView(record, /*with_placeholder=*/true);
+  const json::object fields = TRY(vault.Open(record)).Public();
+  view.insert(fields.begin(), fields.end());
+  return http::JsonResponse(200, std::move(view));
+}
+
+// It always takes the value, so that nobody who lacks that can widen where it goes.
+Task<Result<Response>> Put(Records& records, Vault& vault, Call& call) {
+  const auto present = CO_TRY(records.FindSecret(Lower(call.id)));
+  SecretRecord record = present ? *present : CO_TRY(NewSecret(call.id, call.body));
+  const bool randomized = !record.token.empty();
+  if (CO_TRY(OptionalOr<bool>(call.body, "randomizedPlaceholder", randomized)) != randomized) {
+    co_return Fail(Code::kInvalidArgument,
+                   "'randomizedPlaceholder' cannot change; delete the secret first");
+  }
+  CO_TRY(ReadMetadata(call.body, record));
+  for (const char* of_the_record : {"metadata", "randomizedPlaceholder"})
+    call.body.erase(of_the_record);
+  CO_TRY(co_await vault.Put(std::move(record), CO_TRY(secrets::Secret::Parse(call.body))));
+  co_return Get(records, vault, call);
+}
+
+}  // namespace
+
+void AddSecretRoutes(Router& router, Records& records, Vault& vault) {
+  router.Add("GET /berth/v1/secrets/{id}",
+             std::bind_front(Get, std::ref(records), std::ref(vault)));
+  router.Add("PUT /berth/v1/secrets/{id}",
+             std::bind_front(Put, std::ref(records), std::ref(vault)));
+}
+
+}  // namespace berth::api::native

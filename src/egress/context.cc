@@ -1,0 +1,40 @@
+#include "egress/context.h"
+
+namespace berth::egress {
+
+Clock::duration Rate::Take(Clock::duration patience) {
+  const Clock::time_point now = Clock::now();
+  clear_at_ = std::max(clear_at_, now);
+  const Clock::duration wait = std::max(clear_at_ - now - slack_, Clock::duration());
+  if (wait <= patience) clear_at_ += interval_;
+  return wait;
+}
+
+json::object Entry::ToJson() const {
+  json::object object = {{"name", name},
+                         {"address", address},
+                         {"port", port},
+                         {"verdict", verdict},
+                         {"rule", rule},
+                         {"bytesSent", bytes_sent},
+                         {"bytesReceived", bytes_received}};
+  object.insert(more.begin(), more.end());
+  return object;
+}
+
+void Entry::Failed(const Error& failure) {
+  if (failure.code == Code::kPermissionDenied) {
+    verdict = "denied";
+    rule = failure.message;
+  } else {
+    verdict = "failed";
+    more["error"] = failure.message;
+  }
+}
+
+void Context::Count(Entry& entry, size_t bytes, bool from_guest) {
+  (from_guest ? entry.bytes_sent : entry.bytes_received) += bytes;
+  active = Now();
+}
+
+}  // namespace berth::egress

@@ -1,0 +1,97 @@
+#include "secrets/vault.h"
+
+#include "base/log.h"
+
+namespace berth::secrets {
+namespace {
+
+using records::SecretRecord;
+
+constexpr std::string_view kEgressAuthority = "the egress CA";
+constexpr std::string_view kLocalhostAuthority = "the localhost CA";
+constexpr std::string_view kNetwork = "a sandbox's network settings";
+
+}  // namespace
+
+Task<Result<>> Vault::Renew() {
+  size_t renewed = 0;
+  for (const auto name : {kEgressAuthority, kLocalhostAuthority}) {
+    std::string sealed = CO_TRY(records_.Setting(name));
+    if (!CO_TRY(keys_.Renew(sealed, name))) continue;
+    CO_TRY(records_.SetSetting(name, sealed));
+    ++renewed;
+  }
+  for (SecretRecord& secret : CO_TRY(records_.ListSecrets({.limit = INT64_MAX}))) {
+    if (!CO_TRY(keys_.Renew(secret.sealed, secret.id))) continue;
+    CO_TRY(records_.PutSecret(secret));
+    ++renewed;
+  }
+  for (records::SandboxRecord& sandbox : CO_TRY(records_.LiveSandboxes())) {
+    if (!CO_TRY(keys_.Renew(sandbox.network, kNetwork))) continue;
+    CO_TRY(records_.PutSandbox(sandbox));
+    ++renewed;
+  }
+  if (renewed == 0) co_return Ok();
+  CO_TRY(co_await EraseOld());
+  LogInfo("{} records are now under the first master key; the other keys can be deleted", renewed);
+  co_return Ok();
+}
+
+Task<Result<>> Vault::EraseOld() {
+  CO_TRY(co_await records_.Sync());
+  co_return records_.Scrub();
+}
+
+Task<Result<SecretRecord>> Vault::Put(SecretRecord record, Secret secret) {
+  record.sealed = keys_.Seal(Serialize(secret.fields), record.id);
+  record.updated_at = Now();
+  if (++record.version == 1) record.created_at = record.updated_at;
+  CO_TRY(records_.PutSecret(record));
+  CO_TRY(co_await EraseOld());
+  co_return record;
+}
+
+Task<Result<>> Vault::Delete(std::string id) {
+  CO_TRY(records_.DeleteSecret(id));
+  co_return co_await EraseOld();
+}
+
+Result<Secret> Vault::Open(const SecretRecord& record) const {
+  return Secret::Parse(TRY(ParseObject(TRY(keys_.Open(record.sealed, record.id)))));
+}
+
+Result<std::optional<SecretRecord>> Vault::Resolve(const policy::Piece& placeholder) {
+  if (placeholder.kind == policy::Piece::kRandomizedSecret)
+    return records_.FindSecretByToken(placeholder.text);
+  auto found = TRY(records_.FindSecret(placeholder.text));
+  if (found && (!found->token.empty() || found->name != placeholder.text)) found.reset();
+  return found;
+}
+
+std::string Vault::Seal(const policy::Network& network) const {
+  return network.settings.empty() ? "" : keys_.Seal(Serialize(network.settings), kNetwork);
+}
+
+Result<policy::Network> Vault::OpenNetwork(std::string_view sealed) const {
+  if (sealed.empty()) return policy::Network();
+  return policy::Network::Parse(TRY(ParseObject(TRY(keys_.Open(sealed, kNetwork)))));
+}
+
+Result<tls::Authority> Vault::EgressAuthority() {
+  return Authority(kEgressAuthority, /*only_localhost=*/false);
+}
+Result<tls::Authority> Vault::LocalhostAuthority() {
+  return Authority(kLocalhostAuthority, /*only_localhost=*/true);
+}
+
+Result<tls::Authority> Vault::Authority(std::string_view setting, bool only_localhost) {
+  std::string sealed = TRY(records_.Setting(setting));
+  if (sealed.empty()) {
+    const char* title = only_localhost ? "Berth localhost CA" : "Berth egress CA";
+    sealed = keys_.Seal(tls::Authority::Generate(title, only_localhost), setting);
+    TRY(records_.SetSetting(setting, sealed));
+  }
+  return tls::Authority(TRY(tls::ParseIdentity(TRY(keys_.Open(sealed, setting)))));
+}
+
+}  // namespace berth::secrets

@@ -1,0 +1,42 @@
+// All that the records hold under the master key: secrets, network settings and authorities' keys.
+#pragma once
+
+#include "crypto/keyring.h"
+#include "policy/network.h"
+#include "records/records.h"
+#include "secrets/secret.h"
+#include "tls/authority.h"
+
+namespace berth::secrets {
+
+class Vault {
+ public:
+  Vault(records::Records& records, Keyring keys) : records_(records), keys_(std::move(keys)) {}
+
+  // Seals with the first key whatever an older one sealed. Fails if a key is missing.
+  Task<Result<>> Renew();
+
+  // Stores it as the record's next version. Earlier ones are erased.
+  Task<Result<records::SecretRecord>> Put(records::SecretRecord record, Secret secret);
+  Task<Result<>> Delete(std::string id);
+  Result<Secret> Open(const records::SecretRecord& record) const;
+  // The secret that a placeholder stands for. One that is randomized does not answer to its name.
+  Result<std::optional<records::SecretRecord>> Resolve(const policy::Piece& placeholder);
+
+  // For a sandbox's record. The default settings are an empty text.
+  std::string Seal(const policy::Network& network) const;
+  Result<policy::Network> OpenNetwork(std::string_view sealed) const;
+
+  // Each is made on first use. Guests trust the first, and the server's clients may the second.
+  Result<tls::Authority> EgressAuthority();
+  Result<tls::Authority> LocalhostAuthority();
+
+ private:
+  Result<tls::Authority> Authority(std::string_view setting, bool only_localhost);
+  Task<Result<>> EraseOld();
+
+  records::Records& records_;
+  Keyring keys_;
+};
+
+}  // namespace berth::secrets

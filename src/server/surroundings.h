@@ -1,0 +1,24 @@
+// What the server must read from the host while it can still see it.
+#pragma once
+
+#include "server/data_folder.h"
+#include "server/server.h"
+
+namespace berth::server {
+
+struct Surroundings {
+  static Result<Surroundings> Read(const Settings& settings, const DataFolder& folder,
+                                   const http::Endpoint& listening);
+
+  launch::Template base;
+  Result<> kvm;
+  std::string boot_id;
+  std::string domain;
+  Keyring keys;
+  egress::Settings egress;
+  tls::Trust trust;
+  tls::Identity identity;     // The operator's, or null.
+  UniqueFd certificate_file;  // For that of the authority for *.localhost.
+};
+
+}  // namespace berth::server
