@@ -79,19 +79,17 @@ class Stream {
   explicit Stream(int fd) : socket_(BIO_new_socket(fd, BIO_CLOSE), BIO_free) {
     const int on = 1;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    // One system call then carries many TLS records.
-    BIO_set_write_buffer_size(out_.get(), kBlockBytes);
-    BIO_push(out_.get(), socket_.get());
+    // One system call then carries many TLS records. OpenSSL's own read-ahead would move all that
+    // is unread for each of them.
+    BIO_set_buffer_size(batching_.get(), kBlockBytes);
+    BIO_push(batching_.get(), socket_.get());
   }
 
   // The handshake is the caller's.
   SSL* StartTls(SSL_CTX* context) {
     tls_.reset(SSL_new(context));
-    BIO_up_ref(socket_.get());
-    BIO_up_ref(out_.get());
-    SSL_set_bio(tls_.get(), socket_.get(), out_.get());
-    SSL_set_read_ahead(tls_.get(), 1);
-    SSL_set_default_read_buffer_len(tls_.get(), 64 << 10);
+    BIO_up_ref(batching_.get());
+    SSL_set_bio(tls_.get(), batching_.get(), batching_.get());
     return tls_.get();
   }
 
@@ -103,7 +101,7 @@ class Stream {
       Write(block);
       filler_bytes -= block.size();
     }
-    Require(BIO_flush(out_.get()) == 1, "cannot send");
+    Require(BIO_flush(batching_.get()) == 1, "cannot send");
   }
 
   // At most `limit` bytes, valid until the next read.
@@ -145,14 +143,14 @@ class Stream {
     while (!data.empty()) {
       const int size = static_cast<int>(data.size());
       const int count = tls_ ? SSL_write(tls_.get(), data.data(), size)
-                             : BIO_write(out_.get(), data.data(), size);
+                             : BIO_write(batching_.get(), data.data(), size);
       Require(count > 0, "cannot send");
       data.remove_prefix(count);
     }
   }
 
   std::unique_ptr<BIO, int (*)(BIO*)> socket_;
-  std::unique_ptr<BIO, int (*)(BIO*)> out_{BIO_new(BIO_f_buffer()), BIO_free};
+  std::unique_ptr<BIO, int (*)(BIO*)> batching_{BIO_new(BIO_f_buffer()), BIO_free};
   std::unique_ptr<SSL, void (*)(SSL*)> tls_{nullptr, SSL_free};
   std::vector<char> buffer_ = std::vector<char>(kBlockBytes);
   std::string_view unread_;
