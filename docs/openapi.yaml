@@ -294,6 +294,7 @@ components:
         secrets: { type: array, items: { type: string } }
         withheld: { type: array, items: { type: string } }
         error: { type: string }
+        unloggedDenials: { type: integer, description: Denials left out before this entry }
     Event:
       type: object
       description: Further fields depend on the kind. docs/lifecycle.md lists them

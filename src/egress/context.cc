@@ -32,6 +32,16 @@ void Entry::Failed(const Error& failure) {
   }
 }
 
+void Context::Log(const Entry& entry) {
+  if (entry.verdict == "denied" && refusals.Take() > 0s) {
+    ++unlogged;
+    return;
+  }
+  json::object detail = entry.ToJson();
+  if (unlogged > 0) detail["unloggedDenials"] = std::exchange(unlogged, 0);
+  log(entry.kind, std::move(detail));
+}
+
 void Context::Count(Entry& entry, size_t bytes, bool from_guest) {
   (from_guest ? entry.bytes_sent : entry.bytes_received) += bytes;
   active = Now();

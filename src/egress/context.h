@@ -44,7 +44,7 @@ struct Entry {
 
 // One for each running sandbox.
 struct Context {
-  void Log(const Entry& entry) const { log(entry.kind, entry.ToJson()); }
+  void Log(const Entry& entry);
   void Count(Entry& entry, size_t bytes, bool from_guest);
 
   Services& services;
@@ -54,6 +54,9 @@ struct Context {
   std::map<policy::Address, std::string> names;  // What the guest has been told, for the log.
   Rate lookups{2000, 5ms};
   Rate certificates{200, 200ms};
+  Rate refusals{1000, 1s};  // That are logged, so that a flood cannot push all else out.
+  int64_t unlogged = 0;
+  std::unique_ptr<Turns> large_bodies;
 };
 
 }  // namespace berth::egress

@@ -47,12 +47,11 @@ Task<> Bridge(Stream near, Stream far) { co_await http::Tunnel(near, far); }
 
 }  // namespace
 
-Dialer::Dialer(const Executor& executor, Settings settings, tls::Trust trust)
+Dialer::Dialer(Settings settings, tls::Trust trust)
     : closed_{.opened = std::move(settings.opened)},
       resolver_(std::move(settings.resolvers)),
       trust_(std::move(trust)),
-      proxy_(std::move(settings.proxy)),
-      bridges_(executor) {
+      proxy_(std::move(settings.proxy)) {
   closed();
 }
 
@@ -101,6 +100,10 @@ Task<Result<std::vector<Address>>> Dialer::Candidates(const policy::Policy& poli
 }
 
 Task<Result<Link>> Dialer::Route(const policy::Policy& policy, Flow flow, bool by_name, Use use) {
+  // A proxy would take these for itself.
+  if (by_name && (flow.name == "localhost" || policy::Matches("*.localhost", flow.name))) {
+    co_return Fail(Code::kPermissionDenied, "closed range");
+  }
   std::vector<Address> addresses;
   if (!by_name) {
     const Verdict verdict = policy.CheckAddress(closed(), flow.address);
@@ -148,8 +151,9 @@ Task<Result<Stream>> Dialer::ThroughSocks(const policy::SocksProxy& proxy, polic
   std::array<int, 2> ends{};
   CO_TRY(Check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair"));
   const Executor executor = stream.socket.get_executor();
-  bridges_.Spawn(Bridge(Stream{Socket(executor, {AF_UNIX, 0}, ends[0])}, std::move(stream)));
-  co_return Stream{Socket(executor, {AF_UNIX, 0}, ends[1])};
+  const auto bridge = std::make_shared<TaskSet>(executor);
+  bridge->Spawn(Bridge(Stream{Socket(executor, {AF_UNIX, 0}, ends[0])}, std::move(stream)));
+  co_return Stream{.socket = Socket(executor, {AF_UNIX, 0}, ends[1]), .companion = bridge};
 }
 
 }  // namespace berth::egress

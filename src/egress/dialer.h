@@ -22,7 +22,7 @@ struct Link {
 
 class Dialer {
  public:
-  Dialer(const Executor& executor, Settings settings, tls::Trust trust);
+  Dialer(Settings settings, tls::Trust trust);
 
   Resolver& resolver() { return resolver_; }
   const tls::Trust& trust() const { return trust_; }
@@ -46,7 +46,6 @@ class Dialer {
   Resolver resolver_;
   tls::Trust trust_;
   std::optional<HttpProxy> proxy_;
-  TaskSet bridges_;
 };
 
 }  // namespace berth::egress

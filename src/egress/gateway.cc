@@ -10,6 +10,7 @@ namespace {
 // Past either limit, connections wait in the listener's backlog.
 constexpr size_t kMaxConnections = 512;
 constexpr auto kConnectionInterval = 1ms;
+constexpr size_t kLargeBodiesAtOnce = 4;
 
 }  // namespace
 
@@ -24,6 +25,7 @@ Gateway::Gateway(const Executor& executor, Context context, UniqueFd tcp, Unique
     : state_(std::make_shared<State>(std::move(context), Signal(executor),
                                      Turns(executor, kMaxConnections))),
       tasks_(executor) {
+  state_->context.large_bodies = std::make_unique<Turns>(executor, kLargeBodiesAtOnce);
   tasks_.Spawn(Listen(state_, std::move(tcp)));
   tasks_.Spawn(ServeDnsOverUdp({state_, &state_->context}, std::move(udp)));
 }

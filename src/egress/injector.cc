@@ -14,6 +14,7 @@ using secrets::Secret;
 
 // Only for a client that does not give its body's hash.
 constexpr size_t kMaxSignedBodyBytes = 16 << 20;
+constexpr size_t kSmallBodyBytes = 128 * 1024;
 
 std::string BasicPair(const Secret& secret) {
   return Base64Encode(secret.Text("username") + ":" + secret.value);
@@ -26,6 +27,9 @@ Task<Result<>> Sign(const Secret& secret, http::Exchange& exchange, Injection& i
                    "a body with signed chunks cannot be signed again; turn chunk signing off");
   }
   if (hash.empty()) {
+    if (exchange.connection.incoming().content_length.value_or(UINT64_MAX) > kSmallBodyBytes) {
+      injection.turn = co_await injection.large_bodies->Take();
+    }
     injection.body = CO_TRY(co_await exchange.connection.ReadAll(kMaxSignedBodyBytes));
     hash = Hex(Sha256(*injection.body));
   }
@@ -48,7 +52,7 @@ bool SendsExactly(const http::Headers& headers, const policy::HeaderRule& rule) 
 Result<Injector::Found> Injector::Find(const Piece& placeholder, Masker& masker) {
   const auto record = vault_.Resolve(placeholder);
   if (record && !*record) {
-    return Fail(Code::kNotFound, "the secret {} does not exist",
+    return Fail(Code::kNotFound, "the secret {} does not exist, or has another placeholder",
                 placeholder.kind == Piece::kNamedSecret ? "'" + placeholder.text + "'"
                                                         : "of a randomized placeholder");
   }
@@ -91,6 +95,7 @@ Task<Result<>> Injector::Apply(const policy::HostRule& rule, std::string_view ho
   std::optional<Secret> signer;
   for (const policy::HeaderRule& header : rule.headers) {
     const bool asked_for = !header.randomized() || SendsExactly(request.headers, header);
+    const bool sent = request.headers.Find(header.name).has_value();
     request.headers.Erase(header.name);
     std::vector<Found> secrets;
     for (const Piece& piece : header.pieces) {
@@ -98,9 +103,10 @@ Task<Result<>> Injector::Apply(const policy::HostRule& rule, std::string_view ho
       auto found = Find(piece, injection.masker);
       if (found || asked_for) secrets.push_back(CO_TRY(std::move(found)));
     }
-    if (!asked_for) continue;
-    const bool admitted = std::ranges::all_of(
-        secrets, [&](const Found& found) { return found.secret.binding.Admits(host, request); });
+    if (!asked_for && !sent) continue;
+    const bool admitted = asked_for && std::ranges::all_of(secrets, [&](const Found& found) {
+                            return found.secret.binding.Admits(host, request);
+                          });
     for (const Found& found : secrets)
       (admitted ? injection.used : injection.withheld).push_back(found.record.name);
     if (!admitted) continue;

@@ -75,6 +75,7 @@ Task<Result<>> Fleet::Start() {
 
 Task<> Fleet::Retire(bool pause) {
   upkeep_.Cancel();
+  host_.admission.Close();
   Turns pauses(host_.executor, kPausesAtOnce);
   const auto retire = [&](std::shared_ptr<Sandbox> sandbox) -> Task<> {
     const auto turn = co_await pauses.Take();
@@ -210,7 +211,7 @@ Result<std::shared_ptr<Sandbox>> Fleet::Add(SandboxRecord record) {
 }
 
 Task<> Fleet::Supervise(std::shared_ptr<Sandbox> sandbox) {
-  const bool had_variables = !sandbox->record().envs.empty();
+  const bool had_variables = !(sandbox->record().envs.empty() && sandbox->record().network.empty());
   co_await sandbox->Supervise();
   sandboxes_.erase(sandbox->record().id);
   needs_scrub_ |= had_variables;

@@ -23,15 +23,15 @@ class Relief : public std::enable_shared_from_this<Relief> {
     while (true) {
       admission_.Refresh();
       const Pressure pressure{admission_.used() - freeing_, admission_.Wanted(/*exists=*/true),
-                              admission_.budget()};
+                              admission_.budget(), admission_.promised()};
       const int64_t slack = pressure.budget - pressure.used - pressure.wanted;
       const int64_t ample = slack - admission_.Wanted(/*exists=*/false) - pressure.budget / 5;
       if (LetFrozenGo(-ample)) {
         co_await WaitForTeardown();
         continue;
       }
-      if (slack < 0 && Clock::now() > rest_until_) ParkSome(pressure);
-      if (ample > 0 && !waking_) WakeOne(ample);
+      if (slack < 0) ParkSome(pressure);
+      if (slack >= 0 && !waking_) WakeOne(ample);
       const auto safe_time = std::chrono::milliseconds(slack / kFastestGrowthPerMs);
       co_await Sleep(20ms);
       co_await admission_.pressure().WaitFor(std::clamp(safe_time, 80ms, 2000ms));
@@ -59,16 +59,22 @@ class Relief : public std::enable_shared_from_this<Relief> {
     return gone > 0;
   }
 
-  void ParkSome(Pressure pressure) {
+  std::vector<Candidate> Candidates() {
+    std::erase_if(resting_, [](const auto& entry) { return entry.second < Clock::now(); });
     std::vector<Candidate> candidates;
     for (const auto& [id, sandbox] : sandboxes_) {
-      if (sandbox->state() != State::kRunning || sandbox->occupied()) continue;
+      if (sandbox->state() != State::kRunning || sandbox->occupied() || resting_.contains(id))
+        continue;
       sandbox->Measure();
       const bool in_use = sandbox->in_use() || sandbox->has_connections();
       candidates.push_back({sandbox, sandbox->meter().resident_bytes(), sandbox->last_active(),
                             in_use || Now() < sandbox->last_active() + kIdleEnough, in_use});
     }
-    for (Candidate& chosen : ChooseToPark(std::move(candidates), pressure)) {
+    return candidates;
+  }
+
+  void ParkSome(Pressure pressure) {
+    for (Candidate& chosen : ChooseToPark(Candidates(), pressure)) {
       freeing_ += chosen.bytes;
       host_.tasks.Spawn(Park(shared_from_this(), std::move(chosen)));
     }
@@ -79,13 +85,18 @@ class Relief : public std::enable_shared_from_this<Relief> {
     if (!parked && parked.error().code != Code::kNotFound) {
       LogError("cannot move sandbox {} to disk: {}", chosen.sandbox->record().id,
                parked.error().message);
-      self->rest_until_ = Clock::now() + kRestAfterFailure;
+      self->resting_[chosen.sandbox->record().id] = Clock::now() + kRestAfterFailure;
     }
     co_await self->WaitForTeardown();
     self->freeing_ -= chosen.bytes;
   }
 
+  // Idle sandboxes make way for one that has work to do.
   void WakeOne(int64_t bytes) {
+    if (std::ranges::none_of(sandboxes_,
+                             [](const auto& entry) { return entry.second->interrupted(); }))
+      return;
+    for (const Candidate& candidate : Candidates()) bytes += candidate.busy ? 0 : candidate.bytes;
     for (const auto& [id, sandbox] : sandboxes_) {
       if (!sandbox->interrupted() || sandbox->record().saved.resident_bytes > bytes) continue;
       waking_ = true;
@@ -106,7 +117,8 @@ class Relief : public std::enable_shared_from_this<Relief> {
   const Sandboxes& sandboxes_;
   int64_t freeing_ = 0;  // What those on their way to disk still hold.
   bool waking_ = false;
-  Clock::time_point rest_until_;
+  std::map<std::string, Clock::time_point>
+      resting_;  // Those that could not be parked, and until when.
 };
 
 }  // namespace
@@ -118,10 +130,10 @@ std::vector<Candidate> ChooseToPark(std::vector<Candidate> candidates, Pressure 
   if (pressure.used + pressure.wanted <= pressure.budget) return {};
   size_t count = 0;
   for (; count < candidates.size(); ++count) {
-    const bool needed =
-        candidates[count].busy
-            ? pressure.used > pressure.budget / 16 * 17 && count + 1 < candidates.size()
-            : pressure.used + pressure.wanted > pressure.budget / 20 * 19;
+    const bool needed = candidates[count].busy
+                            ? pressure.used - pressure.promised > pressure.budget / 16 * 17 &&
+                                  count + 1 < candidates.size()
+                            : pressure.used + pressure.wanted > pressure.budget / 20 * 19;
     if (!needed) break;
     pressure.used -= candidates[count].bytes;
   }

@@ -20,6 +20,7 @@ struct Pressure {
   int64_t used = 0;
   int64_t wanted = 0;  // By sandboxes that wait to wake.
   int64_t budget = 0;
+  int64_t promised = 0;  // Part of `used`, which may count it twice as the guest takes it up.
 };
 
 // The longest idle go first. Busy ones go only if the rest leave the host in danger, and never all.

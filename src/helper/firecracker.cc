@@ -166,9 +166,9 @@ class FirecrackerRecipe : public Recipe {
 
   // The server pauses the guest, and has Firecracker write the pages that have changed into
   // kNewMemory. So that must start as the memory that the guest did.
-  Result<> Freeze(const Slot& slot) override {
+  Result<> Freeze(const Slot& slot, slot::Parts parts) override {
     const fs::path origin = slot.folder / jail::kMemory;
-    if (!fs::exists(origin)) return {};
+    if (!parts.memory || !fs::exists(origin)) return {};
     TRY(CopyInto(origin, slot.folder / jail::kNewMemory));
     fs::remove(origin);
     return {};

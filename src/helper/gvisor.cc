@@ -89,7 +89,8 @@ Result<UniqueFd> Runsc(const Slot& slot, const std::vector<std::string>& command
       "--allow-live-tcp-migration=false"};
   arguments.insert(arguments.end(), command.begin(), command.end());
   arguments.push_back(ContainerId(slot));
-  return RunLogged(std::move(arguments));
+  // The gofer inherits these. It makes little garbage, and Go would wake it every two minutes.
+  return RunLogged(std::move(arguments), {"GOGC=off", "GOMEMLIMIT=64MiB"});
 }
 
 // Has the sentry write a checkpoint's `files`, which are in the order that `method` takes them.
@@ -168,7 +169,7 @@ class GvisorRecipe : public Recipe {
 
   // The sentry counts pauses, and panics at a resume too many. So a file says whether it is paused,
   // and changes as close to each call as it can.
-  Result<> Freeze(const Slot& slot) override {
+  Result<> Freeze(const Slot& slot, slot::Parts) override {
     if (fs::exists(slot.folder / "frozen")) return {};
     Sentry sentry = TRY(Sentry::Open(slot));
     TRY(sentry.Send("Pause"));

@@ -32,13 +32,15 @@ Result<UniqueFd> Connect(const fs::path& socket) {
   return fd;
 }
 
-Result<UniqueFd> RunLogged(std::vector<std::string> arguments) {
+Result<UniqueFd> RunLogged(std::vector<std::string> arguments,
+                           std::vector<std::string> environment) {
   UniqueFd log = TRY(FixedSizeFile(32 * 1024));
   // Not the log, where a read would move the place of the next write. Nor /dev/null, which runsc
   // would chown.
   const UniqueFd input = TRY(FixedSizeFile(0));
   const std::string program = fs::path(arguments.front()).filename();
   const Command command{.arguments = std::move(arguments),
+                        .environment = std::move(environment),
                         .descriptors = {input.get(), log.get(), log.get()}};
   const pid_t child = TRY(Spawn(command));
   const UniqueFd pidfd = TRY(OpenProcess(child));

@@ -34,7 +34,7 @@ class Recipe {
   virtual Result<Launched> Prepare(const Slot& slot, slot::Size size, const fs::path& snapshot) = 0;
   virtual Result<> Boot(const Slot& slot, slot::Size size) = 0;
   virtual Result<> Restore(const Slot& slot, const fs::path& snapshot) = 0;
-  virtual Result<> Freeze(const Slot& slot) = 0;
+  virtual Result<> Freeze(const Slot& slot, slot::Parts parts) = 0;
   virtual Result<> Thaw(const Slot& slot) = 0;
   // Fills the empty folder `snapshot`. What only one part needs goes in that part's subfolder.
   virtual Result<> Save(const Slot& slot, const fs::path& snapshot, slot::Parts parts) = 0;
@@ -50,6 +50,7 @@ Result<UniqueFd> Connect(const fs::path& socket);
 // Runs a program to its end, for up to ten minutes, and returns a descriptor of what it, and any
 // process that it leaves running, prints. That is cut at a fixed size, since a guest may control
 // it.
-Result<UniqueFd> RunLogged(std::vector<std::string> arguments);
+Result<UniqueFd> RunLogged(std::vector<std::string> arguments,
+                           std::vector<std::string> environment = {});
 
 }  // namespace berth::helper

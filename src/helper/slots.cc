@@ -11,6 +11,7 @@
 #include "helper/network.h"
 #include "helper/sparse.h"
 #include "helper/trap.h"
+#include "slot/jail.h"
 
 namespace berth::helper {
 namespace {
@@ -82,14 +83,32 @@ Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& r
   return handles;
 }
 
+// The length of each file here is the space that a slot's snapshot is about to take.
+const fs::path kReservations = kHostFolder / "reservations";
+
+fs::path ReservationOf(const Slot& slot) { return kReservations / slot.folder.filename(); }
+
 // Refusing early keeps the disk from filling up under other sandboxes.
-Result<> CheckRoomFor(const Slot& slot, slot::Parts parts) {
+Result<> Reserve(const Slot& slot, slot::Parts parts) {
   const uint64_t disk = AllocatedBytes(slot.disk());
-  const uint64_t needed = kSpareDiskBytes + (parts.disk ? disk : 0) +
-                          (parts.memory ? disk + TRY(slot.cgroup.HeldBytes()) : 0);
-  if (fs::space(kArtifactFolder).available >= needed) return {};
+  // Firecracker's memory is also in these, and is copied once more to get from one to the other.
+  const uint64_t memory = TRY(slot.cgroup.HeldBytes()) +
+                          2 * AllocatedBytes(slot.folder / slot::jail::kMemory) +
+                          AllocatedBytes(slot.folder / slot::jail::kNewMemory);
+  const uint64_t needed = (parts.disk ? disk : 0) + (parts.memory ? disk + memory : 0);
+  fs::create_directory(kReservations);
+  TRY(Check(ftruncate(TRY(Open(ReservationOf(slot), O_WRONLY | O_CREAT)).get(), needed),
+            "reserve space"));
+  uint64_t reserved = kSpareDiskBytes;
+  for (const auto& entry : fs::directory_iterator(kReservations)) {
+    std::error_code released;
+    const uint64_t bytes = entry.file_size(released);
+    if (!released) reserved += bytes;
+  }
+  if (fs::space(kArtifactFolder).available >= reserved) return {};
+  fs::remove(ReservationOf(slot));
   return Fail(Code::kDiskFull, "the host's disk is full: the snapshot needs about {} MiB",
-              needed / kMiB);
+              (needed + kSpareDiskBytes) / kMiB);
 }
 
 Result<> Save(const Slot& slot, Recipe& recipe, const fs::path& snapshot, slot::Parts parts) {
@@ -98,6 +117,7 @@ Result<> Save(const Slot& slot, Recipe& recipe, const fs::path& snapshot, slot::
     TRY(recipe.Save(slot, snapshot, parts));
     return NoteOrigin(snapshot, fs::read_symlink(slot.kit()), fs::read_symlink(slot.image()));
   });
+  fs::remove(ReservationOf(slot));
   if (!saved) RemoveArtifact(snapshot);
   return saved;
 }
@@ -106,6 +126,7 @@ Result<> Destroy(const Host& host, uint32_t number) {
   TRY(host.SlotOf(number)).cgroup.Kill();  // A worker that holds the slot may wait for its engine.
   const Slot slot = TRY(host.LockSlot(number));
   TRY(slot.cgroup.Destroy());
+  fs::remove(ReservationOf(slot));
   fs::remove_all(slot.folder);
   return {};
 }
@@ -118,9 +139,10 @@ Result<> Drive(const Slot& slot, Recipe& recipe, const slot::Request& request) {
     case Verb::kRestore:
       return recipe.Restore(slot, TRY(SnapshotNamed(request.artifact)));
     case Verb::kFreeze:
-      TRY(CheckRoomFor(slot, request.parts));
-      return recipe.Freeze(slot);
+      TRY(Reserve(slot, request.parts));
+      return recipe.Freeze(slot, request.parts);
     case Verb::kThaw:
+      fs::remove(ReservationOf(slot));
       return recipe.Thaw(slot);
     case Verb::kSave:
       return Save(slot, recipe, TRY(SnapshotNamed(request.artifact)), request.parts);

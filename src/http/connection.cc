@@ -178,7 +178,11 @@ Task<Result<>> Connection::Send(std::string_view data, bool last) {
     if (data.empty()) tail.remove_prefix(2);
   }
   if (stream_.cipher) {
-    // Each write is a record and a system call of its own, so the pieces are joined.
+    // Each write is a record and a system call of its own, so small pieces are joined.
+    if (data.size() > 2 * kBufferBytes) {
+      CO_TRY(co_await stream_.Write(std::exchange(queued_, {})));
+      CO_TRY(co_await stream_.Write(std::exchange(data, {})));
+    }
     if (!queued_.empty() || !tail.empty()) data = queued_.append(data).append(tail);
     CO_TRY(co_await stream_.Write(data));
     queued_.clear();

@@ -23,10 +23,13 @@ class BeastParser final : public Parser, beast::basic_parser<kIsRequest> {
 
   Result<size_t> Parse(std::span<char> input) override {
     body = {};
-    this->eager(head_done());
+    const bool in_head = !head_done();
+    this->eager(!in_head);
     error_code error;
     const size_t consumed = this->put(boost::asio::const_buffer(input.data(), input.size()), error);
-    if (error == beast::error::header_limit) {
+    // Beast applies its limit to each call alone.
+    if (in_head) head_bytes_ += consumed;
+    if (error == beast::error::header_limit || head_bytes_ > kMaxHeadBytes) {
       return Fail(Code::kTooLarge, "the HTTP head is larger than {} KiB", kMaxHeadBytes / 1024);
     }
     if (error && error != beast::error::need_more) {
@@ -103,6 +106,8 @@ class BeastParser final : public Parser, beast::basic_parser<kIsRequest> {
   void on_body_init_impl(const boost::optional<uint64_t>&, error_code&) override {}
   void on_chunk_header_impl(uint64_t, Text, error_code&) override {}
   void on_finish_impl(error_code&) override {}
+
+  size_t head_bytes_ = 0;
 };
 
 }  // namespace

@@ -38,6 +38,7 @@ Task<> Converse(Stream stream, Endpoint peer, Handler handler) {
     while (connection->incoming().head_done() && !connection->incoming().done() &&
            !connection->incoming().expects_continue && co_await connection->ReadSome()) {
     }
+    co_await Yield();  // Pipelined requests could be answered without ever waiting.
   } while (connection->reusable());
   co_await connection->Finish();
 }

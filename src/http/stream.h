@@ -45,7 +45,8 @@ struct Stream {
 
   Socket socket;
   std::unique_ptr<Cipher> cipher;
-  std::string unread;  // Read gives this first.
+  std::string unread;               // Read gives this first.
+  std::shared_ptr<void> companion;  // Whatever serves its other end, if that must go with it.
 };
 
 Failure Broken(const boost::system::error_code& error);

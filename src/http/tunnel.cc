@@ -11,15 +11,18 @@ using enum Cipher::Status;
 
 constexpr size_t kBufferBytes = 64 * 1024;
 constexpr size_t kPipeBytes = 1 << 20;
-constexpr size_t kMaxIdlePipes = 4;
+// The kernel limits the size of all of a user's pipes together.
+constexpr size_t kMaxLargePipes = 16;
 
 struct Pipe {
   UniqueFd out;
   UniqueFd in;
+  std::shared_ptr<void> large;  // A copy of `kLargePipes`, if it is one of them.
 };
 
 // A pipe is held only while bytes are in it, so a quiet tunnel costs none.
 std::vector<Pipe> idle_pipes;
+const std::shared_ptr<void> kLargePipes = std::make_shared<char>();
 
 Result<Pipe> TakePipe() {
   if (!idle_pipes.empty()) {
@@ -29,8 +32,9 @@ Result<Pipe> TakePipe() {
   }
   std::array<int, 2> ends{};
   TRY(Check(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), "make a pipe"));
-  fcntl(ends[0], F_SETPIPE_SZ, kPipeBytes);  // A smaller one works too.
-  return Pipe{UniqueFd(ends[0]), UniqueFd(ends[1])};
+  const bool large = std::cmp_less_equal(kLargePipes.use_count(), kMaxLargePipes) &&
+                     fcntl(ends[0], F_SETPIPE_SZ, kPipeBytes) > 0;
+  return Pipe{UniqueFd(ends[0]), UniqueFd(ends[1]), large ? kLargePipes : nullptr};
 }
 
 ssize_t Move(int from, int to, size_t most) {
@@ -49,7 +53,7 @@ Task<Result<>> Splice(Stream& from, Stream& to, std::function<void(size_t)> coun
       if (sent < 0) CO_TRY(co_await to.Await(errno == EAGAIN ? kWantWrite : kFailed));
       left -= std::max<ssize_t>(sent, 0);
     }
-    if (idle_pipes.size() < kMaxIdlePipes) idle_pipes.push_back(std::move(pipe));
+    if (pipe.large) idle_pipes.push_back(std::move(pipe));
     if (size == 0) co_return Ok();
   }
 }

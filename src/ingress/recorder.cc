@@ -10,6 +10,8 @@ namespace {
 
 constexpr size_t kMaxKeptBytes = 4 << 20;
 constexpr size_t kMaxEventBytes = 512;  // Anything longer is output.
+constexpr size_t kLeastBytesPerFile = 40;
+constexpr size_t kMaxFiles = 2000;
 constexpr std::string_view kTooLarge = "(too large to record)";
 
 void KeepSome(std::string& kept, std::string_view piece) {
@@ -83,6 +85,7 @@ class FileRecorder final : public EnvdFilter {
       : journal_(journal), action_(action), user_(std::move(user)) {}
 
   void OnRequestBody(std::string_view piece) override {
+    request_bytes_ += piece.size();
     if (action_ != "write") KeepSome(message_, piece);
   }
 
@@ -101,7 +104,9 @@ class FileRecorder final : public EnvdFilter {
   void NoteUploads() {
     const auto reply = ParseObject(fmt::format(R"({{"files":{}}})", message_));
     const auto files = Required<json::array>(reply.value_or(json::object()), "files");
-    if (!files || files->size() > records::kMaxEvents) return Note(kTooLarge);
+    // A guest cannot claim more files than the request had room for.
+    const size_t most = std::min<size_t>(request_bytes_ / kLeastBytesPerFile + 1, kMaxFiles);
+    if (!files || files->size() > most) return Note(kTooLarge);
     for (const json::value& file : *files) {
       if (file.is_object()) Note(Text(file.get_object(), "path"));
     }
@@ -116,6 +121,7 @@ class FileRecorder final : public EnvdFilter {
   std::string_view action_;
   std::string user_;
   std::string message_;
+  size_t request_bytes_ = 0;
 };
 
 std::string UserOf(const http::Exchange& exchange, std::string_view fallback) {

@@ -38,6 +38,11 @@ Seat Admission::TakeSeat() {
           }};
 }
 
+void Admission::Close() {
+  closed_ = true;
+  for (Waiter* waiter : queue_) waiter->served.NotifyAll();
+}
+
 void Admission::Refresh() {
   const size_t room = Room();
   use_ = measure_();
@@ -53,7 +58,7 @@ Task<Result<Admission::Ticket>> Admission::Admit(Demand demand) {
   const Defer leave([&] { queue_.remove(&waiter); });
   queue_.push_back(&waiter);
   Serve();
-  if (!waiter.ticket && queue_.size() <= limits_.queue) {
+  if (!waiter.ticket && !closed_ && queue_.size() <= limits_.queue) {
     if (HasSeat(waiter.demand)) pressure_.NotifyAll();
     co_await waiter.served.WaitFor(limit);
   }
@@ -81,6 +86,7 @@ void Admission::Serve() {
 }
 
 Failure Admission::Refusal(const Demand& demand) const {
+  if (closed_) return Fail(Code::kUnavailable, "the server is stopping");
   // Harnesses wait out a 429 that has these words.
   constexpr std::string_view kFull =
       "this server has reached its maximum number of concurrent sandboxes";

@@ -51,10 +51,14 @@ class Admission {
   // How many new sandboxes would get in now.
   size_t Room() const;
 
+  // Refuses all that wait, and whoever would from now on.
+  void Close();
+
   // Measures again, and admits those that now fit.
   void Refresh();
   // What the sandboxes hold or were promised, and the most that they may.
   int64_t used() const { return use_.held + promised_; }
+  int64_t promised() const { return promised_; }
   int64_t budget() const;
   // What those need who wait only for memory.
   int64_t Wanted(bool exists) const;
@@ -81,6 +85,7 @@ class Admission {
   MemoryUse use_;
   int64_t promised_ = 0;
   size_t seats_ = 0;
+  bool closed_ = false;
   std::list<Waiter*> queue_;
   Signal pressure_;
   Signal eased_;

@@ -24,6 +24,29 @@ Failure Invalid(fmt::format_string<Args...> format, Args&&... args) {
   return Fail(Code::kInvalidArgument, format, std::forward<Args>(args)...);
 }
 
+// Unknown fields are ignored, as E2B's API grows. But a misspelt one would leave a sandbox open.
+Result<> CheckSpelling(const json::object& given) {
+  const auto plain = [](std::string_view name) {
+    std::string letters = Lower(name);
+    std::erase_if(letters,
+                  [](char letter) { return letter == '_' || letter == '-' || letter == ' '; });
+    if (letters.ends_with('s')) letters.pop_back();
+    return letters;
+  };
+  if (given.contains("network"))
+    return Invalid("the network's settings must not be inside another 'network'");
+  for (const auto& field : given) {
+    const std::string_view name = field.key();
+    for (const auto known : {std::span<const char* const>(kEgressFields), {kOtherFields}}) {
+      for (const std::string_view right : known) {
+        if (name != right && plain(name) == plain(right))
+          return Invalid("'{}' must be spelt '{}'", name, right);
+      }
+    }
+  }
+  return {};
+}
+
 Result<std::vector<std::string>> Entries(const json::object& object, std::string_view field) {
   auto entries = TRY(OptionalOr<std::vector<std::string>>(object, field));
   if (entries.size() > kMaxEntries)
@@ -95,7 +118,8 @@ Result<HeaderRule> ParseHeader(const std::string& name, std::string_view value) 
   if (name.size() > kMaxHeaderNameBytes || !IsWord(name, "!#$%&'*+-.^_`|~")) {
     return Invalid("is not a header name of up to {} characters", kMaxHeaderNameBytes);
   }
-  if (std::ranges::count(kReserved, Lower(name)) > 0) return Invalid("cannot be set by a rule");
+  if (std::ranges::count(kReserved, Lower(name)) > 0 || OverridesRequestLine(name))
+    return Invalid("cannot be set by a rule");
   if (value.size() > kMaxHeaderValueBytes)
     return Invalid("is longer than {} bytes", kMaxHeaderValueBytes);
   if (!FitsInHeader(value)) return Invalid("has a line break or another control character");
@@ -113,6 +137,10 @@ Result<HostRule> ParseRule(std::string_view host, const json::value& list) {
   HostRule rule{*pattern};
   if (entries->empty()) return rule;
   const auto transform = TRY(OptionalOr<json::object>(entries->front().get_object(), "transform"));
+  if (entries->front().get_object().size() > entries->front().get_object().count("transform") ||
+      transform.size() > transform.count("headers")) {
+    return Invalid(R"('rules' for '{}' must read [{{"transform":{{"headers":{{...}}}}}}])", host);
+  }
   const auto headers = TRY(OptionalOr<StringMap>(transform, "headers"));
   if (headers.size() > kMaxHeaders)
     return Invalid("'rules' for '{}' has more than {} headers", host, kMaxHeaders);
@@ -191,6 +219,14 @@ Result<> ParseIngress(Network& network) {
 
 }  // namespace
 
+bool OverridesRequestLine(std::string_view header_name) {
+  constexpr std::array kNames = {"x-http-method-override", "x-http-method", "x-method-override",
+                                 "x-original-url", "x-rewrite-url"};
+  std::string name = Lower(header_name);
+  std::ranges::replace(name, '_', '-');
+  return std::ranges::count(kNames, name) > 0;
+}
+
 bool FitsInHeader(std::string_view value) {
   return std::ranges::none_of(value,
                               [](uint8_t byte) { return std::iscntrl(byte) && byte != '\t'; });
@@ -207,6 +243,7 @@ Result<std::vector<std::string>> ParsePatterns(const json::object& object, std::
 }
 
 Result<Network> Network::Parse(const json::object& given) {
+  TRY(CheckSpelling(given));
   Network network;
   for (const auto& [name, value] : given) {
     const std::string_view field = name;
@@ -227,6 +264,15 @@ Result<Network> Network::Parse(const json::object& given) {
 }
 
 Result<Network> Network::Updated(const json::object& update) const {
+  TRY(CheckSpelling(update));
+  const json::object present = Public();
+  for (const char* field : kOtherFields) {
+    const json::value* wanted = update.if_contains(field);
+    if (wanted != nullptr && !wanted->is_null() &&
+        (!present.contains(field) || present.at(field) != *wanted)) {
+      return Invalid("'{}' cannot be changed by this call", field);
+    }
+  }
   json::object next = settings;
   for (const char* field : kEgressFields)
     next[field] = update.contains(field) ? update.at(field) : nullptr;

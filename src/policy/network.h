@@ -26,6 +26,8 @@ struct Network {
   std::vector<uint16_t> https_ports;
 };
 
+// Whether many servers take the method or the path from this header instead.
+bool OverridesRequestLine(std::string_view header_name);
 bool FitsInHeader(std::string_view value);
 // Each must be a name or a wildcard. `field` is for the error.
 Result<std::vector<std::string>> ParsePatterns(const json::object& object, std::string_view field);

@@ -67,6 +67,9 @@ Verdict Policy::Decide(const ClosedRanges& closed, const Flow& flow) const {
     return {has_rule ? Verdict::kInspect : Verdict::kTunnel, "default", /*by_name=*/true};
   }
   Verdict verdict = CheckAddress(closed, flow.address);
+  if (verdict.action == Verdict::kDeny && FindPattern(allowed_names, flow.name) != nullptr) {
+    verdict.rule += "; a name is allowed only for HTTP on port 80 and TLS on 443";
+  }
   if (verdict.action == Verdict::kDeny || !has_rule) return verdict;
   return {Verdict::kInspect, std::move(verdict.rule), /*by_name=*/!IsAllowList()};
 }

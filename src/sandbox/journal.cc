@@ -26,6 +26,7 @@ void Journal::Command(std::string_view line, std::string_view user, std::optiona
   if (pid) {
     detail["pid"] = *pid;
     std::erase(exited_, *pid);
+    ++ends_due_;
   }
   Add("command", std::move(detail));
 }
@@ -33,7 +34,8 @@ void Journal::Command(std::string_view line, std::string_view user, std::optiona
 void Journal::Exit(int64_t pid, const json::object& message) {
   const auto event = OptionalOr<json::object>(message, "event").value_or(json::object());
   const auto end = Required<json::object>(event, "end");
-  if (!end || std::ranges::count(exited_, pid) > 0) return;
+  if (!end || ends_due_ == 0 || std::ranges::count(exited_, pid) > 0) return;
+  --ends_due_;
   exited_.push_back(pid);
   if (exited_.size() > kRememberedExits) exited_.pop_front();
   const std::string status = OptionalOr<std::string>(*end, "status").value_or("");

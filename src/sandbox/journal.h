@@ -23,6 +23,8 @@ class Journal {
   records::History& history_;
   std::string sandbox_id_;
   std::deque<int64_t> exited_;  // Several clients may hear of the same end.
+  // So that a guest cannot flood the history with ends. Some commands began before this object did.
+  int64_t ends_due_ = 256;
 };
 
 }  // namespace berth::sandbox

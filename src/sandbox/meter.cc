@@ -6,8 +6,11 @@ namespace berth::sandbox {
 namespace {
 
 constexpr double kWorkingCores = 0.05;
-// Less than this is the engine's own upkeep, or the tail of the last report.
-constexpr auto kNoticeableCpu = 5ms;
+// The engine's own upkeep stays below these, between two measurements and between two reports.
+constexpr auto kNoticeableBurst = 8ms;
+constexpr auto kNoticeableTotal = 200ms;
+// A smaller cache is mostly what a clone started with, which it shares.
+constexpr int64_t kWorthTrimmingBytes = 96 << 20;
 constexpr size_t kMaxSamples = 1h / kSampleInterval;
 
 }  // namespace
@@ -15,6 +18,7 @@ constexpr size_t kMaxSamples = 1h / kSampleInterval;
 void Meter::Start(const engine::Machine& machine) {
   measured_at_ = Clock::now();
   cores_ = 0;
+  window_ = spent_in_window_ = 0us;
   resident_bytes_ = machine.ResidentBytes();
   stale_ = true;
 }
@@ -28,10 +32,19 @@ void Meter::Measure(const engine::Machine& machine, records::Usage& usage) {
   if (spent > 0us) resident_bytes_ = machine.ResidentBytes();
   usage.cpu += spent;
   usage.resident_mib_ms += ((before + resident_bytes_) / 2 >> 20) * (elapsed / 1ms);
-  // Over a moment, one system call would look like hard work.
-  cores_ = std::chrono::duration<double>(spent) / std::max<Clock::duration>(elapsed, 1s);
-  stale_ |= counter - cpu_at_report_ > kNoticeableCpu;
+  // Over a moment, one system call would look like hard work. So a verdict takes a second, unless
+  // that second's worth has been done sooner.
+  window_ += elapsed;
+  spent_in_window_ += spent;
+  const double cores =
+      std::chrono::duration<double>(spent_in_window_) / std::max<Clock::duration>(window_, 1s);
+  cores_ = window_ < 1s ? std::max(cores_, cores) : cores;
+  if (window_ >= 1s) window_ = spent_in_window_ = 0us;
+  const auto unreported = counter - cpu_at_report_;
+  stale_ |= std::min(spent, unreported) > kNoticeableBurst || unreported > kNoticeableTotal;
 }
+
+bool Meter::has_large_cache() const { return reported_.memory_cached > kWorthTrimmingBytes; }
 
 bool Meter::working() const { return cores_ > kWorkingCores; }
 

@@ -33,6 +33,7 @@ class Meter {
   // Whether the guest's last report may be out of date.
   bool stale() const { return stale_; }
   void MarkStale() { stale_ = true; }
+  bool has_large_cache() const;
   void Note(const engine::Machine& machine, const wire::Report& report);
 
   void AddSample(slot::Size size);
@@ -41,6 +42,8 @@ class Meter {
 
  private:
   Clock::time_point measured_at_;
+  Clock::duration window_{};
+  std::chrono::microseconds spent_in_window_{};
   double cores_ = 0;
   int64_t resident_bytes_ = 0;
   bool stale_ = true;

@@ -38,10 +38,11 @@ void Sandbox::Attach(std::shared_ptr<Guest> guest, launch::Seat seat) {
       LogError("sandbox {} has no network: {}", record_.id, opened.error().message);
     }
   }
-  moments_ = {.active = Now(), .snapshot = Now()};
+  moments_ = {.active = Now(), .snapshot = moments_.snapshot};
 }
 
 Result<> Sandbox::OpenGateway() {
+  if (record_.shape.kit.empty()) return {};  // Release 0.2 started it, and promised it no network.
   auto log = [journal = Journal(host_.history, records::EgressLogOf(record_.id))](
                  std::string_view kind, json::object detail) mutable {
     journal.Add(kind, std::move(detail));
@@ -121,18 +122,24 @@ Task<Result<>> Sandbox::EditNetwork(
   co_return co_await host_.records.Sync();
 }
 
+Result<> Sandbox::RecordEnd() {
+  if (!last_use_) return {};
+  TRY(host_.records.PutSandbox(record_));
+  // After a fault, rolling snapshots are all that is left of its work.
+  if (record_.end_reason == kKilled || record_.end_reason == kTimedOut)
+    TRY(host_.catalog.Thin(record_.id, 0));
+  last_use_.reset();
+  return {};
+}
+
 void Sandbox::End(std::string_view reason, std::string_view cause) {
   if (!CheckAlive()) return;
   Measure();
-  const Snapshot last_use = OwnSnapshot();
+  last_use_ = OwnSnapshot().hold;
   record_ = Ended(std::move(record_), reason);
-  // Ending must work on a full disk too. The next start finds the slot gone and mends the record.
-  Result<> written = host_.records.PutSandbox(record_);
-  // After a fault, rolling snapshots are all that is left of its work.
-  if (written && (reason == kKilled || reason == kTimedOut)) {
-    written = host_.catalog.Thin(record_.id, 0);
-  }
-  if (!written) LogError("sandbox {}: {}", record_.id, written.error().message);
+  // Ending must work on a full disk too. Supervise tries again.
+  if (const Result<> written = RecordEnd(); !written)
+    LogError("sandbox {}: {}", record_.id, written.error().message);
   json::object detail = {{"reason", reason}};
   if (!cause.empty()) detail["cause"] = cause;
   journal_.Add("ended", std::move(detail));
@@ -148,9 +155,15 @@ Task<Result<Sandbox::Visit>> Sandbox::Peek() {
 }
 
 Task<Result<Sandbox::Visit>> Sandbox::Enter() {
+  const Clock::time_point arrived = Clock::now();
   std::shared_ptr<void> turn;
   if (occupied() || state() != State::kRunning) turn = co_await turns_.Take();
-  if (WakesOnTraffic(record_)) CO_TRY(co_await Resume(Woken(), /*memory=*/true, "traffic"));
+  if (WakesOnTraffic(record_)) {
+    // Those that have waited through a failure share it, and do not each try in turn.
+    if (failed_resume_ && arrived < failed_resume_->first)
+      co_return Failure(failed_resume_->second);
+    CO_TRY(co_await Resume(Woken(), /*memory=*/true, "traffic"));
+  }
   if (state() != State::kRunning) co_return Fail(Code::kNotFound, "the sandbox was not found");
   ++visitors_;
   entered_at_ = Clock::now();
@@ -191,6 +204,8 @@ Task<> Sandbox::Supervise() {
       if (duty != Duty::kSnapshot) moments_.retry = Now() + kRetryTime;
     }
   }
+  turn.reset();
+  while (!RecordEnd()) co_await Sleep(1s);
 }
 
 Task<Result<>> Sandbox::Perform(Duty duty, std::shared_ptr<void> turn) {
@@ -223,6 +238,7 @@ Task<> Sandbox::Watch(std::shared_ptr<Sandbox> self, std::shared_ptr<Guest> gues
   co_await Race(guest->machine().WaitForExit(), guest->ReportMemoryPressure());
   if (self->guest_ != guest) co_return;
   const bool out_of_memory = co_await guest->machine().RanOutOfMemory();
+  const auto turn = co_await self->turns_.Take();  // A pause under way may have saved it whole.
   if (self->guest_ != guest) co_return;
   LogError("sandbox {}: the engine exited: {}", self->record_.id, guest->machine().Log());
   if (self->state() == State::kRunning) self->End(out_of_memory ? kOutOfMemory : kEngineFault);
@@ -241,19 +257,19 @@ void Sandbox::Measure() {
 void Sandbox::Tick() {
   if (state() != State::kRunning || occupied()) return;
   Measure();
-  const bool due_a_trim = !trimmed_ && !in_use() && Now() > moments_.active + kQuietTime;
-  if ((meter_.stale() || due_a_trim) && !std::exchange(tending_, true)) {
-    host_.tasks.Spawn(Tend(shared_from_this()));
+  const bool trim =
+      !trimmed_ && !in_use() && meter_.has_large_cache() && Now() > moments_.active + kQuietTime;
+  if ((meter_.stale() || trim) && !std::exchange(tending_, true)) {
+    trimmed_ |= trim;
+    host_.tasks.Spawn(Tend(shared_from_this(), trim));
   } else {
     meter_.AddSample(record_.shape.size);
   }
 }
 
-Task<> Sandbox::Tend(std::shared_ptr<Sandbox> self) {
-  const auto guest = self->guest_;
-  if (guest && Now() > self->moments_.active + kQuietTime && !std::exchange(self->trimmed_, true)) {
+Task<> Sandbox::Tend(std::shared_ptr<Sandbox> self, bool trim) {
+  if (const auto guest = self->guest_; guest && trim)
     std::ignore = co_await guest->Tell(wire::kTrimPath);
-  }
   std::ignore = co_await self->AskGuest();
   self->meter_.AddSample(self->record_.shape.size);
   self->tending_ = false;

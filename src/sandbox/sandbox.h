@@ -71,6 +71,8 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   Task<Result<>> RollBack(records::SnapshotRecord snapshot);
   // Cuts its streams and erases it. The first reason stays.
   void End(std::string_view reason, std::string_view cause = {});
+  // Succeeds if the record tells of its end, as it does after End unless the disk is full.
+  Result<> RecordEnd();
 
   // Measures it, and takes a sample for its metrics.
   void Tick();
@@ -117,7 +119,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   Task<Result<>> Perform(Duty duty, std::shared_ptr<void> turn);
   Task<Result<>> AskGuest();
   static Task<> Watch(std::shared_ptr<Sandbox> self, std::shared_ptr<Guest> guest);
-  static Task<> Tend(std::shared_ptr<Sandbox> self);
+  static Task<> Tend(std::shared_ptr<Sandbox> self, bool trim);
 
   Host& host_;
   records::SandboxRecord record_;
@@ -130,7 +132,9 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   Moments moments_;
   size_t visitors_ = 0;
   Clock::time_point entered_at_;
-  bool interrupted_ = false;
+  bool interrupted_ = true;  // Of one that an earlier server parked, nobody knows.
+  std::optional<std::pair<Clock::time_point, Error>> failed_resume_;
+  artifacts::Hold last_use_;  // From its end until that is recorded.
   bool tending_ = false;
   bool trimmed_ = true;
   Turns turns_;

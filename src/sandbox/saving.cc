@@ -20,7 +20,9 @@ Task<Result<Snapshot>> Sandbox::Save(slot::Parts parts, bool require_healthy_gue
   const auto guest = guest_;
   Result<> healthy = co_await AskGuest();
   if (healthy && parts.disk) {
-    healthy = co_await guest->Tell(wire::kSyncPath, host_.launcher.start_limit() * 4);
+    // With its memory saved too, nothing is lost if it takes too long.
+    const auto limit = host_.launcher.start_limit();
+    healthy = co_await guest->Tell(wire::kSyncPath, parts.memory ? limit / 6 : limit * 4);
   }
   CO_TRY(CheckAlive());
   if (!healthy && (require_healthy_guest || !parts.memory)) {
@@ -67,7 +69,7 @@ Task<Result<Snapshot>> Sandbox::Copy() {
 Task<Result<SnapshotRecord>> Sandbox::TakeSnapshot(std::string name, bool memory) {
   auto turn = co_await turns_.Take();
   Snapshot snapshot = CO_TRY(co_await Capture({.memory = memory, .disk = true}));
-  turn.reset();
+  if (name.empty()) turn.reset();  // Or a later snapshot could take the name first, and lose it.
   co_return co_await Publish(std::move(snapshot), std::move(name), /*rolling=*/false);
 }
 
@@ -75,7 +77,8 @@ Task<Result<SnapshotRecord>> Sandbox::Publish(Snapshot snapshot, std::string nam
   if (snapshot.saved.stored_bytes == 0) CO_TRY(co_await host_.store.Seal(snapshot));
   CO_TRY(CheckAlive());
   SnapshotRecord added = CO_TRY(co_await host_.catalog.Add(record_, snapshot, name, rolling));
-  journal_.Add("snapshot", {{"snapshotID", added.id}, {"rolling", rolling}});
+  journal_.Add("snapshot",
+               {{"snapshotID", added.id + ":default"}, {"name", name}, {"rolling", rolling}});
   co_return added;
 }
 
@@ -121,6 +124,8 @@ Task<Result<>> Sandbox::Suspend(Change change, PauseOptions options) {
                              {{"cause", options.cause}, {"memory", next.saved.has_memory}});
   };
   if (state() == State::kRunning) {
+    // No write may be acknowledged once the guest has synced its disk.
+    if (!options.memory) guest_->Disconnect();
     auto snapshot =
         co_await Save({.memory = options.memory, .disk = true}, options.require_healthy_guest);
     const Result<> suspended = snapshot ? co_await record_as(*snapshot) : Failure(snapshot.error());
@@ -145,7 +150,9 @@ Task<Result<bool>> Sandbox::Connect(ResumeOptions options) {
   SandboxRecord next = record_;
   const Time wanted = FreshEndTime(options.timeout);
   next.end_at = state() == State::kPaused ? wanted : std::max(next.end_at, wanted);
-  if (PassesForRunning(state())) {
+  const bool needs_reboot = state() == State::kParked && !options.memory && failed_resume_ &&
+                            failed_resume_->second.code != Code::kResourceExhausted;
+  if (PassesForRunning(state()) && !needs_reboot) {
     if (next.end_at != record_.end_at) CO_TRY(host_.records.PutSandbox(next));
     record_.end_at = next.end_at;
     moments_.active = Now();
@@ -167,6 +174,8 @@ Task<Result<>> Sandbox::Resume(SandboxRecord next, bool memory, std::string_view
   if (!resumed && restores && resumed.error().code == Code::kConflict) {
     resumed.error().message += "; connect with memory:false to boot from its disk instead";
   }
+  failed_resume_.reset();
+  if (!resumed) failed_resume_.emplace(Clock::now(), resumed.error());
   co_return resumed;
 }
 
@@ -177,13 +186,14 @@ Task<Result<>> Sandbox::RollBack(SnapshotRecord target) {
   SandboxRecord next = Woken();
   next.shape.size = snapshot.shape.size;
   co_return co_await Replace(Change::kRollBack, std::move(snapshot), std::move(next),
-                             {{"snapshotID", target.id}});
+                             {{"snapshotID", target.id + ":default"}, {"name", target.name}});
 }
 
 // What it was before is let go only once the record names the new guest.
 Task<Result<>> Sandbox::Replace(Change change, Snapshot snapshot, SandboxRecord next,
                                 json::object detail) {
   const Snapshot before = OwnSnapshot();
+  const Time asked_at = Now();
   const auto yield = host_.pool.Yield();
   const auto thaws = [&] {
     return change == Change::kResume && frozen() && !guest_->machine().exited();
@@ -209,6 +219,9 @@ Task<Result<>> Sandbox::Replace(Change change, Snapshot snapshot, SandboxRecord 
     next.slot = guest->machine().slot();
     next.shape = guest->shape();
     next.saved = {};
+    // A new timeout runs from now, however long the start took.
+    if (next.end_at != record_.end_at && next.end_at != records::kNever)
+      next.end_at += Now() - asked_at;
     next.usage = record_.usage;
     next.usage.slot_cpu = guest->machine().CpuTime();
     CO_TRY(co_await Apply(change, next, detail));

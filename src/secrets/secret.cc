@@ -25,6 +25,18 @@ const std::array kTypes = {
          {"tokenUrl", "clientId"},
          {"scope", "audience", "clientAuth"}}};
 
+// White space, a byte-order mark, and the no-break and zero-width spaces that web pages add.
+std::string_view TrimInvisible(std::string_view text) {
+  for (size_t before = text.npos; std::exchange(before, text.size()) != text.size();) {
+    text = Trim(text);
+    for (const std::string_view mark : {"\uFEFF", "\u00A0", "\u200B"}) {
+      if (text.starts_with(mark)) text.remove_prefix(mark.size());
+      if (text.ends_with(mark)) text.remove_suffix(mark.size());
+    }
+  }
+  return text;
+}
+
 // Whether a server might resolve the path to something outside the prefix that it starts with.
 bool MayClimb(std::string path) {
   for (int decodings = 0; decodings < 3; ++decodings) {
@@ -49,16 +61,11 @@ bool IsUnder(std::string_view path, std::string_view prefix) {
          (prefix.ends_with('/') || path.size() == prefix.size() || path[prefix.size()] == '/');
 }
 
-// Many frameworks take the method from these instead.
-bool OverridesMethod(const http::RequestHead& request) {
+bool OverridesItself(const http::RequestHead& request) {
   const auto parsed = http::Target::Parse(request.target);
   return !parsed || parsed->Query("_method") ||
-         std::ranges::any_of(request.headers, [](const auto& field) {
-           std::string name = Lower(field.first);
-           std::ranges::replace(name, '_', '-');
-           return name == "x-http-method-override" || name == "x-http-method" ||
-                  name == "x-method-override";
-         });
+         std::ranges::any_of(request.headers, policy::OverridesRequestLine,
+                             &http::Headers::Field::first);
 }
 
 Result<Binding> ParseBinding(const json::object& fields) {
@@ -123,11 +130,10 @@ bool Binding::Admits(std::string_view host, const http::RequestHead& request) co
   };
   const auto holds_path = [&](const std::string& prefix) { return IsUnder(path, prefix); };
   return (hosts.empty() || policy::FindPattern(hosts, host) != nullptr) &&
-         (methods.empty() ||
-          (std::ranges::any_of(methods, is_method) && !OverridesMethod(request))) &&
+         (methods.empty() || std::ranges::any_of(methods, is_method)) &&
          (path_prefixes.empty() ||
-          (std::ranges::any_of(path_prefixes, holds_path) && !MayClimb(std::string(path)) &&
-           !request.headers.Find("X-Original-URL") && !request.headers.Find("X-Rewrite-URL")));
+          (std::ranges::any_of(path_prefixes, holds_path) && !MayClimb(std::string(path)))) &&
+         ((methods.empty() && path_prefixes.empty()) || !OverridesItself(request));
 }
 
 Result<Secret> Secret::Parse(json::object fields) {
@@ -141,7 +147,8 @@ Result<Secret> Secret::Parse(json::object fields) {
     return Fail(Code::kInvalidArgument, "'type' must be text, basic, aws or oauth");
   secret.fields["type"] = name;
   secret.kind = type->kind;
-  secret.value = Trim(TRY(Required<std::string>(secret.fields, "value")));
+  secret.value = TrimInvisible(TRY(Required<std::string>(secret.fields, "value")));
+  if (secret.value.empty()) return Fail(Code::kInvalidArgument, "'value' is empty");
   if (secret.value.size() > kMaxValueBytes)
     return Fail(Code::kInvalidArgument, "'value' is larger than 64 KiB");
   TRY(CheckFields(secret, *type));
@@ -156,7 +163,7 @@ json::object Secret::Public() const {
 }
 
 std::string Secret::Text(std::string_view field) const {
-  return std::string(Trim(OptionalOr<std::string>(fields, field).value_or("")));
+  return std::string(TrimInvisible(OptionalOr<std::string>(fields, field).value_or("")));
 }
 
 Result<Url> Url::ParseHttps(std::string_view text) {

@@ -93,6 +93,10 @@ Result<std::string> DataFolder::DraftEnv(const http::Endpoint& listening,
 Result<fs::path> DataFolder::MasterKeyFile() const {
   const fs::path file = path_ / "master.key";
   if (fs::exists(fs::symlink_status(file))) return file;
+  if (!ReadFile(path_ / "localhost-ca.pem").value_or("").empty()) {  // Its key is sealed.
+    return Fail(Code::kNotFound, "{} is missing; put it back, or pass --master-key-file",
+                file.native());
+  }
   const fs::path draft = path_ / "master.key.new";
   fs::remove(draft);
   const UniqueFd written = TRY(Open(draft, O_WRONLY | O_CREAT | O_EXCL));

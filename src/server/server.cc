@@ -63,7 +63,7 @@ class Server {
         foundations_(std::move(foundations)),
         records_(*foundations_.records),
         front_(foundations_.localhost_authority, surroundings_.identity),
-        dialer_(executor, surroundings_.egress, surroundings_.trust),
+        dialer_(surroundings_.egress, surroundings_.trust),
         injector_(*foundations_.vault, dialer_),
         history_(executor, records_),
         store_(executor, helper, records_),

@@ -226,6 +226,16 @@ print(fragmented("api.test"), fragmented("git.test"))
         assert python(online.create(network=allowing("api.test")), RAW + program) == "200 403"
         assert len(internet.requests) == 1
 
+    def test_a_flood_of_denials_is_counted_and_pushes_nothing_out_of_the_log(self, online):
+        sandbox = online.create(network=allowing("api.test"))
+        reached(sandbox, "api.test")
+        flood = f"""exchange("{OTHER}", 80, "GET / HTTP/1.1\\r\\n\\r\\n" * 500 + "GET / HTTP/1.0\\r\\n\\r\\n")"""
+        python(sandbox, f"{RAW}for _ in range(4): {flood}")
+        reached(sandbox, "api.test")
+        entries = Native(online, sandbox).get("/egress", limit=10_000)
+        denied = sum((e["verdict"] == "denied") + e.get("unloggedDenials", 0) for e in entries)
+        assert (denied, len(entries) < 1500) == (2004, True)
+
     def test_a_host_can_be_passed_through_and_then_gets_no_secret(self, online, internet):
         sandbox = online.create(network=allowing("api.test", rules=rules("api.test", X_Key="real")))
         assert "Berth" in sh(sandbox, ISSUER.format("api.test"))

@@ -255,7 +255,8 @@ class TestOnIdleness:
 
     def test_work_that_nobody_watches_is_activity(self, server, sandbox):
         native = Native(server, sandbox)
-        sh(sandbox, f"(timeout {allow(4)} yes; touch done) >/dev/null 2>&1 &")
+        work = "import time\nwhile 1: sum(range(500_000)); time.sleep(0.03)"  # Part of a processor.
+        sh(sandbox, f"(timeout {allow(4)} python -c '{work}'; touch done) >/dev/null 2>&1 &")
         native.set(idleTimeoutSeconds=allow(1))
         eventually(lambda: native.state == "idle")
         assert sandbox.files.exists("done")

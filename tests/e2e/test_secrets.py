@@ -102,6 +102,10 @@ class TestStoring:
         assert not (server.data / "master.key").exists()
 
         server.stop()
+        assert (
+            "master.key is missing"
+            in berth(*(a for a in server.arguments if "master" not in a)).stderr
+        )
         file.write_text(new)
         assert "not in the key file" in berth(*server.arguments).stderr
         file.write_text(new[:-1])
@@ -175,6 +179,7 @@ class TestInjecting:
     def test_no_rule_widens_a_binding_and_an_update_keeps_it(self, online, internet):
         sandbox = keyed(online, "*.test", hosts=["api.test"], methods=["GET"], pathPrefixes=["/v1"])
         Secret.update("key", VALUE, **online.options)
+        put(online)
         for request in (
             "https://api.test/v1/x",
             "https://git.test/v1/x",

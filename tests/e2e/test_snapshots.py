@@ -177,6 +177,11 @@ class TestRollback:
         )
         assert marks(sandbox) == ("kept", "kept")
 
+    def test_rolling_snapshots_are_not_put_off_by_pauses(self, server, sandbox):
+        native = Native(server, sandbox)
+        native.set(rollingSnapshots={"intervalSeconds": allow(2), "keep": 1})
+        eventually(lambda: sandbox.pause() and sandbox.connect() and native.get("/snapshots") != [])
+
     def test_rolling_snapshots_keep_the_latest_and_go_with_their_sandbox(self, server, sandbox):
         native, before = Native(server, sandbox), server.artifacts()
         asked = sandbox.create_snapshot().snapshot_id

@@ -33,6 +33,11 @@ TEST(Relief, OneThatWaitsToWakeDisplacesOnlyTheIdle) {
   EXPECT_THAT(Parked(1500, /*wanted=*/800), ElementsAre(101, 102));
 }
 
+TEST(Relief, APromiseAloneCutsNobodysStreams) {
+  const std::vector<Candidate> busy(2, {.bytes = 100, .busy = true});
+  EXPECT_THAT(ChooseToPark(busy, {.used = 2000, .budget = 1600, .promised = 600}), IsEmpty());
+}
+
 TEST(Relief, BusyOnesGoOnlyInDangerAndThoseWithStreamsLastAndNeverAll) {
   EXPECT_THAT(Parked(1900), ElementsAre(101, 102));
   EXPECT_THAT(Parked(9000), ElementsAre(101, 102, 402));

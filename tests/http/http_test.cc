@@ -70,6 +70,16 @@ Handler RelayTo(TestServer& upstream) {
   };
 }
 
+TEST(Parser, TheLimitOnAHeadHoldsHoweverSlowlyItArrives) {
+  const auto parser = Parser::ForRequest();
+  std::string input = "GET / HTTP/1.1\r\na";
+  Result<size_t> consumed = 0;
+  for (size_t sent = 0; consumed && sent < 2 * kMaxHeadBytes; sent += 4) {
+    consumed = parser->Parse(input.erase(0, *consumed).append(":\r\na"));
+  }
+  EXPECT_THAT(consumed, FailsWith(Code::kTooLarge, "32 KiB"));
+}
+
 TEST(Parser, AmbiguousFramingIsRefused) {
   for (const char* fields :
        {"Content-Length: 1\r\nTransfer-Encoding: chunked",

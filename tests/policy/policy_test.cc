@@ -105,6 +105,14 @@ TEST(Policy, TheExactRuleWinsThenTheLongestWildcardAndNoneGrantsAccess) {
             Verdict::kDeny);
 }
 
+TEST(Network, AnUpdateThatCannotDoWhatItSaysIsRefused) {
+  EXPECT_THAT(Network().Updated({{"denyout", json::array()}}),
+              FailsWith(Code::kInvalidArgument, "'denyOut'"));
+  EXPECT_THAT(Network().Updated({{"allowPublicTraffic", false}}),
+              FailsWith(Code::kInvalidArgument, "cannot be changed"));
+  EXPECT_TRUE(Network().Updated({{"allowPublicTraffic", true}, {"fromALaterSdk", 1}}));
+}
+
 TEST(Network, AnErrorNamesTheEntryButNoValue) {
   const auto header = [](std::string_view pair) {
     return fmt::format(R"({{"rules":{{"a.test":[{{"transform":{{"headers":{{{}}}}}}}]}}}})", pair);
@@ -120,12 +128,16 @@ TEST(Network, AnErrorNamesTheEntryButNoValue) {
       {R"({"dnsServers":["::1"]})", "::1"},
       {R"({"rules":{"*":[]}})", "'*'"},
       {R"({"rules":{"a.test":[],"A.test":[]}})", "twice"},
+      {R"({"deny_out":["0.0.0.0/0"]})", "'deny_out' must be spelt 'denyOut'"},
+      {R"({"allowInternetAccess":false})", "'allow_internet_access'"},
+      {R"({"rules":{"a.test":[{"headers":{}}]}})", "transform"},
       {R"({"httpsPorts":[49983]})", "49983"},
       {R"({"maskRequestHost":"a b"})", "a b"},
       {R"({"egressProxy":{"address":"a.test","password":"private"}})", "host:port"},
       {header(R"("K":"private\r\nX: y")"), "'K' of the rule for 'a.test' has a line break"},
       {header(R"("K":"private ${e2b.secrets.x")"), "malformed placeholder"},
       {header(R"("K":"${e2b.secret.x}")"), "malformed placeholder"},
+      {header(R"("X_HTTP_Method":"private")"), "'X_HTTP_Method'"},
       {header(R"("Host":"private")"), "'Host'"},
       {header(R"("a b":"private")"), "'a b'"}};
   for (const auto& [text, named] : cases) {

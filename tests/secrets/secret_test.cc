@@ -27,6 +27,11 @@ TEST(Binding, NoSpellingClimbsOutOrChangesTheMethod) {
       kBinding.Admits("x.a.test", {"GET", "/repos/acme", {{"X-HTTP-Method-Override", "DELETE"}}}));
 }
 
+TEST(Secret, WhatAFileOrAPasteAddsToAValueIsDropped) {
+  EXPECT_EQ(Must(Secret::Parse({{"value", "\uFEFF a b\u00A0\r\n"}})).value, "a b");
+  EXPECT_THAT(Secret::Parse({{"value", "\n"}}), FailsWith(Code::kInvalidArgument, "empty"));
+}
+
 TEST(Secret, AMistakeNeverLeavesItUnbound) {
   for (const auto& [field, value] : json::object{{"host", json::array{"a.test"}},
                                                  {"hosts", json::array()},

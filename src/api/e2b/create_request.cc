@@ -63,6 +63,11 @@ Result<> FindSource(fleet::Fleet& fleet, std::string_view reference,
 
 Result<policy::Network> ParseNetwork(const json::object& body) {
   json::object settings = TRY(OptionalOr<json::object>(body, "network"));
+  for (const char* astray : {"allowInternetAccess", "denyOut", "allowOut", "allowPublicTraffic"}) {
+    if (!body.contains(astray)) continue;
+    return Fail(Code::kInvalidArgument,
+                "a create has no '{}'; use 'allow_internet_access', or 'network'", astray);
+  }
   // The SDKs send true by default.
   if (!TRY(OptionalOr<bool>(body, "allow_internet_access", true)))
     settings["allow_internet_access"] = false;

@@ -79,7 +79,10 @@ class Sandboxes {
     // One on disk would outlive a power cut, and so must the record of its end.
     const bool on_disk = sandbox->state() != records::State::kRunning || sandbox->occupied();
     sandbox->End(sandbox::kKilled);
-    if (on_disk) CO_TRY(co_await records_.Sync());
+    if (on_disk) {
+      CO_TRY(sandbox->RecordEnd());
+      CO_TRY(co_await records_.Sync());
+    }
     co_return Response{204};
   }
 

@@ -28,6 +28,11 @@ Task<Result<Response>> Put(Records& records, Vault& vault, Call& call) {
                    "'randomizedPlaceholder' cannot change; delete the secret first");
   }
   CO_TRY(ReadMetadata(call.body, record));
+  // A new value alone must not unbind it. That takes a null.
+  const json::object before = present ? CO_TRY(vault.Open(record)).fields : json::object();
+  for (const char* binding : {"hosts", "methods", "pathPrefixes"}) {
+    if (before.contains(binding)) call.body.emplace(binding, before.at(binding));
+  }
   for (const char* of_the_record : {"metadata", "randomizedPlaceholder"})
     call.body.erase(of_the_record);
   CO_TRY(co_await vault.Put(std::move(record), CO_TRY(secrets::Secret::Parse(call.body))));

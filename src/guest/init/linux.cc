@@ -19,7 +19,6 @@ constexpr int64_t kTasksPerMib = 2;
 constexpr int64_t kDaemonBytes = 8 << 20;
 // Below memory.high at least this much is page cache, so nothing is held back for good.
 constexpr int64_t kCacheBytes = 8 << 20;
-constexpr int64_t kWorthDroppingBytes = 96 << 20;
 
 class Linux : public Kernel {
  public:
@@ -46,9 +45,7 @@ class Linux : public Kernel {
     co_await events.async_wait(Descriptor::wait_error, kAwait);
   }
 
-  // What a clone started with costs nothing, as it is shared. Read again, it would be its own.
   void DropCaches() override {
-    if (MemoryInfo::Read().value_or(MemoryInfo()).cached_bytes < kWorthDroppingBytes) return;
     sync();
     std::ignore = WriteFile("/proc/sys/vm/drop_caches", "1");
   }
