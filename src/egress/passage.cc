@@ -1,6 +1,7 @@
 #include "egress/passage.h"
 
 #include "base/defer.h"
+#include "base/readable.h"
 #include "egress/inspector.h"
 #include "http/tunnel.h"
 
@@ -103,8 +104,8 @@ Task<> Passage::Identify() {
       !context_.services.dialer.has_http_proxy())
     co_return;
   // The server may be the one to speak first.
-  std::optional<Result<>> spoke;
-  co_await Race(StoreIn(spoke, guest_.Await(http::Cipher::Status::kWantRead)),
+  std::optional<bool> spoke;
+  co_await Race(StoreIn(spoke, WaitUntilReadable(guest_.socket)),
                 DialAndListen(web ? Clock::duration(kHeadStart) : 0s));
   if (!spoke || !*spoke || !co_await guest_.ReadAhead()) co_return;
   if (web || tls::StartsLikeTls(guest_.unread))
@@ -116,8 +117,7 @@ Task<> Passage::DialAndListen(Clock::duration delay) {
   co_await Sleep(delay);
   std::ignore = co_await Dial(/*by_name=*/false);
   if (!link_) co_return co_await Sleep(kCourtesyTime);
-  if (link_->stream.unread.empty())
-    std::ignore = co_await link_->stream.Await(http::Cipher::Status::kWantRead);
+  if (link_->stream.unread.empty()) co_await WaitUntilReadable(link_->stream.socket);
 }
 
 Task<Result<>> Passage::ReadName() {

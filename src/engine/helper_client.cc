@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "base/readable.h"
 #include "base/spawn.h"
 
 namespace berth::engine {
@@ -37,14 +38,13 @@ Task<Result<slot::Message>> HelperClient::Call(slot::Request request) {
                     std::array{theirs.get()}));
   theirs = UniqueFd();
   Descriptor reply(co_await asio::this_coro::executor, ours.Release());
-  const auto [error] = co_await reply.async_wait(Descriptor::wait_read, kAwait);
-  if (error) co_return Fail(Code::kCanceled, "{}", error.message());
+  if (!co_await WaitUntilReadable(reply)) co_return Fail(Code::kCanceled, "the call was cancelled");
   co_return slot::ReceiveReply(reply.native_handle());
 }
 
 Task<> HelperClient::WaitForExit() {
   Descriptor process(co_await asio::this_coro::executor, OpenProcess(pid_).value().Release());
-  co_await process.async_wait(Descriptor::wait_read, kAwait);
+  co_await WaitUntilReadable(process);
 }
 
 void HelperClient::Stop() {

@@ -1,12 +1,12 @@
 #include "engine/slots.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/stat.h>
 
 #include <boost/asio/ip/tcp.hpp>
 
 #include "base/log.h"
+#include "base/readable.h"
 #include "http/client.h"
 #include "wire/guest.h"
 
@@ -27,10 +27,7 @@ void Machine::Destroy() {
   if (!std::exchange(destroyed_, true)) slots_.Destroy(number_);
 }
 
-bool Machine::exited() {
-  pollfd process{.fd = process_.native_handle(), .events = POLLIN};
-  return poll(&process, 1, 0) > 0;
-}
+bool Machine::exited() { return IsReadable(process_.native_handle()); }
 
 Task<Result<http::Stream>> Machine::Dial(uint16_t port) {
   const Executor executor = slots_.executor_;
@@ -47,7 +44,7 @@ Task<Result<http::Stream>> Machine::Dial(uint16_t port) {
   co_return std::move(*connected);
 }
 
-Task<> Machine::WaitForExit() { co_await process_.async_wait(Descriptor::wait_read, kAwait); }
+Task<> Machine::WaitForExit() { co_await WaitUntilReadable(process_); }
 
 Task<> Machine::WaitForMemoryPressure() {
   // cgroup v1 gives an eventfd. v2 gives a file, which raises an exception until it is read again.

@@ -1,6 +1,9 @@
 #include "base/async.h"
 
+#include <sys/eventfd.h>
+
 #include "base/defer.h"
+#include "base/readable.h"
 #include "support/testing.h"
 
 namespace berth {
@@ -34,6 +37,21 @@ TEST(Async, TurnsComeInOrderAndSkipWhoeverLeavesTheLine) {
     co_await staying.Join();
     co_await leaving.Join();
     EXPECT_THAT(served, testing::ElementsAre(2, 4));
+  });
+}
+
+TEST(Async, AnEventOfAClosedDescriptorDoesNotMakeANewOneReadable) {
+  RunAsync([]() -> Task<> {
+    const Executor executor = co_await asio::this_coro::executor;
+    Descriptor first(executor, eventfd(1, EFD_CLOEXEC));
+    Descriptor stale(executor, eventfd(1, EFD_CLOEXEC));
+    stale.async_wait(Descriptor::wait_read, [](auto) {});
+    // Both events are fetched together, and Asio gives the next descriptor the other's place.
+    co_await WaitUntilReadable(first);
+    stale.close();
+    Descriptor quiet(executor, eventfd(0, EFD_CLOEXEC));
+    std::optional<bool> readable;
+    EXPECT_FALSE(co_await Race(StoreIn(readable, WaitUntilReadable(quiet)), Sleep(20ms)));
   });
 }
 

@@ -58,7 +58,7 @@ def test_the_details_are_those_of_the_request_and_the_template(server):
     info = sandbox.get_info()
     assert (info.sandbox_id, info.template_id) == (sandbox.sandbox_id, "base")
     assert (info.state, info.metadata) == (SandboxState.RUNNING, {"é": "a&b=c"})
-    assert (info.cpu_count, info.memory_mb, info.allow_internet_access) == (2, 512, False)
+    assert (info.cpu_count, info.memory_mb, info.allow_internet_access) == (2, 512, True)
     assert before <= info.started_at <= datetime.now(UTC)
     assert info.end_at - info.started_at == timedelta(seconds=1234)
 

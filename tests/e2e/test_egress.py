@@ -97,9 +97,18 @@ class TestOpen:
 
     def test_what_cannot_pass_fails_at_once(self, online):
         sandbox = online.create()
-        udp = f"import socket; s = socket.socket(type=2); s.connect(('{SPARE}', 443)); s.send(b'x'); s.recv(1)"
+        udp = f"""
+            import socket
+            link = socket.socket(type=socket.SOCK_DGRAM)
+            link.settimeout(60)  # gVisor wakes a poll with the error, but not a blocking read.
+            link.connect(("{SPARE}", 443))
+            try:
+                link.send(b"x"), link.recv(1)
+            except ConnectionRefusedError:
+                print("refused")
+        """
         with within(8):
-            assert "refused" in attempt(sandbox, f'python -c "{udp}"').stderr
+            assert python(sandbox, udp) == "refused"
             assert attempt(sandbox, f"curl -sS http://{SPARE}:81").exit_code in (7, 55, 56)
         assert log(online, sandbox, "verdict") == [("failed",)]
 

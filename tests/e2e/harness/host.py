@@ -160,9 +160,10 @@ class Host:
 
     def disk_bytes(self, part: str) -> int:
         """What a part of the data folder takes up."""
-        total = 0
+        blocks = {}  # By inode, as a file may have several names.
         for folder, _, names in os.walk(self.server.data / part):
             for name in names:
                 with suppress(FileNotFoundError):
-                    total += os.lstat(f"{folder}/{name}").st_blocks * 512
-        return total
+                    file = os.lstat(f"{folder}/{name}")
+                    blocks[file.st_ino] = file.st_blocks
+        return sum(blocks.values()) * 512
