@@ -325,6 +325,7 @@ double RequestsPerSecond(const Route& route, size_t connections, double seconds)
   const double elapsed = Time([&] {
     const double end = Now() + seconds;
     std::vector<std::jthread> threads;
+    threads.reserve(clients.size());
     for (Client& client : clients) {
       threads.emplace_back([&requests, &client, end] {
         try {

@@ -38,8 +38,9 @@ std::optional<Question> Question::Parse(std::string_view message) {
   }
   std::vector<std::string_view> labels;
   size_t at = kHeaderBytes;
-  for (size_t size = 0; at < message.size() && (size = static_cast<uint8_t>(message[at++])) > 0;
-       at += size) {
+  for (size_t size = 0; at < message.size(); at += size) {
+    size = static_cast<uint8_t>(message[at++]);
+    if (size == 0) break;
     labels.push_back(message.substr(at, size));
     if (size > NS_MAXLABEL || !IsWord(labels.back(), "-_")) return std::nullopt;
   }

@@ -12,7 +12,7 @@ class Gateway {
   // Cuts every connection.
   ~Gateway() = default;
 
-  // Cuts the connections that it would now treat otherwise.
+  // Cuts the connections that it denies, or would have to look into.
   void SetPolicy(std::shared_ptr<const policy::Policy> policy);
   Time active() const;
   bool in_use() const;

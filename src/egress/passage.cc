@@ -59,8 +59,11 @@ bool Passage::StillStands() {
                            policy_->RuleFor(entry_.name) == nullptr;
   const Verdict verdict = Decide(now, flow_);
   const auto dialled = policy::ParseAddress(entry_.address);
-  return now.socks == policy_->socks && !gained_rule && verdict.action == verdict_->action &&
-         verdict.by_name == verdict_->by_name &&
+  const bool same = verdict.action == verdict_->action && verdict.by_name == verdict_->by_name;
+  // One that was looked into has passed the stricter checks.
+  const bool loosened = verdict_->action != Verdict::kDeny && verdict.action == Verdict::kTunnel &&
+                        !now.IsAllowList();
+  return now.socks == policy_->socks && !gained_rule && (same || loosened) &&
          (!dialled || *dialled == policy::kUnresolved ||
           now.CheckResolved(context_.services.dialer.closed(), flow_, *dialled).action !=
               Verdict::kDeny);

@@ -13,7 +13,7 @@ class Passage {
   ~Passage();
 
   Task<> Run();
-  // Whether the present policy would treat it as the one that it began under did.
+  // Whether the present policy lets it go on as it is.
   bool StillStands();
 
  private:

@@ -110,7 +110,7 @@ Result<uint64_t> Seal(const fs::path& snapshot) {
 }
 
 Result<> Verify(const fs::path& snapshot, slot::Parts parts) {
-  const Result<> verified = [&]() -> Result<> {
+  Result<> verified = [&]() -> Result<> {
     const json::object manifest = TRY(ReadManifest(snapshot));
     if (TRY(Required<int64_t>(manifest, "format")) != kFormat) {
       return Fail(Code::kConflict, "the snapshot is from a later release of Berth");

@@ -46,7 +46,7 @@ Address Canonical(const Address& address) {
 
 std::optional<Address> ParseAddress(std::string_view text) {
   boost::system::error_code error;
-  const Address address = asio::ip::make_address(text, error);
+  Address address = asio::ip::make_address(text, error);
   if (error || !IsWord(text, ".:")) return std::nullopt;
   return address;
 }

@@ -59,7 +59,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
 
   // Changes its end time or policy.
   Task<Result<>> Edit(std::function<Result<>(records::SandboxRecord&)> edit);
-  // It holds for the next request, and cuts the connections that it would not have let be.
+  // It holds for the next request, and cuts the connections that it forbids.
   Task<Result<>> EditNetwork(std::function<Result<policy::Network>(const policy::Network&)> edit);
   Task<Result<>> Pause(PauseOptions options);
   // Resumes it if it is paused, and then gives true. It only ever moves the end time later.

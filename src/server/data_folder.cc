@@ -91,7 +91,7 @@ Result<std::string> DataFolder::DraftEnv(const http::Endpoint& listening,
 }
 
 Result<fs::path> DataFolder::MasterKeyFile() const {
-  const fs::path file = path_ / "master.key";
+  fs::path file = path_ / "master.key";
   if (fs::exists(fs::symlink_status(file))) return file;
   if (!ReadFile(path_ / "localhost-ca.pem").value_or("").empty()) {  // Its key is sealed.
     return Fail(Code::kNotFound, "{} is missing; put it back, or pass --master-key-file",

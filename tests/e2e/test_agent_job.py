@@ -112,7 +112,8 @@ def apt_repository(folder):
     (folder / "deb/from-apt").write_text("from apt\n")
     run("dpkg-deb", "--build", folder / "deb", folder / "tool.deb")
     deb = (folder / "tool.deb").read_bytes()
-    listing = f"{control}Filename: tool.deb\nSize: {len(deb)}\nSHA256: {hashlib.sha256(deb).hexdigest()}\n"
+    digest = hashlib.sha256(deb).hexdigest()
+    listing = f"{control}Filename: tool.deb\nSize: {len(deb)}\nSHA256: {digest}\n"
     return files({"/Packages": listing.encode(), "/tool.deb": deb})
 
 
@@ -142,8 +143,8 @@ def test_an_agent_clones_installs_asks_and_pushes_without_ever_holding_a_credent
 
     assert step("git clone -q https://git.test/repo; git -C repo branch -r | wc -l") == "2002"
     assert step("sudo pip install -q -i https://pypi.test tool; python -m tool") == "from pip"
-    uv = "chmod +x uv; ./uv -q venv; ./uv -q pip install -i https://pypi.test tool; .venv/bin/python -m tool"
-    assert step(uv) == "from pip"
+    step("chmod +x uv; ./uv -q venv; ./uv -q pip install -i https://pypi.test tool")
+    assert step(".venv/bin/python -m tool") == "from pip"
     npm = (
         "npm install -s --no-audit --registry https://npm.test @scope/pkg; node -r @scope/pkg -e 0"
     )

@@ -148,7 +148,7 @@ class TestUpgrades:
     def test_without_it_memory_is_refused_and_the_disk_still_boots(self, upgraded):
         _, old_kit, _, paused = upgraded
         shutil.rmtree(old_kit)
-        with pytest.raises(SandboxException, match="another engine build.*memory:false"):
+        with pytest.raises(SandboxException, match=r"another engine build.*memory:false"):
             paused.connect()
         assert marks(paused.connect(on_resume="reboot")) == ("kept", "")
 
@@ -251,7 +251,7 @@ class TestFullDisk:
         subprocess.run(["mkfs.ext4", "-q", "-m0", disk, "2G"], check=True, capture_output=True)
         server.data.mkdir()
         holder = subprocess.Popen(
-            after(f"mount -o loop {disk} {server.data}") + ["sh", "-c", "echo; read end"],
+            [*after(f"mount -o loop {disk} {server.data}"), "sh", "-c", "echo; read end"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )

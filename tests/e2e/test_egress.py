@@ -3,6 +3,7 @@
 import base64
 import json
 import socket
+import threading
 
 import pytest
 from e2b import SandboxException
@@ -192,12 +193,14 @@ for port in (80, 443):
         "GET / HTTP/1.0\\r\\n",
         "GET http://git.test/ HTTP/1.1\\r\\nHost: api.test\\r\\n",
         "CONNECT git.test:443 HTTP/1.1\\r\\nHost: api.test\\r\\n",
-        "POST / HTTP/1.1\\r\\nHost: api.test\\r\\nContent-Length: 4\\r\\nTransfer-Encoding: chunked\\r\\n",
+        "POST / HTTP/1.1\\r\\nHost: api.test\\r\\nContent-Length: 4\\r\\n"
+        "Transfer-Encoding: chunked\\r\\n",
         "POST / HTTP/1.1\\r\\nHost: api.test\\r\\nTransfer-Encoding: xchunked\\r\\n",
     ):
         assert exchange("{MAIN}", port, head + close, "api.test")[9:12] in ("400", "403"), head
     first = "GET /fine HTTP/1.1\\r\\nHost: api.test\\r\\nUpgrade: h2c\\r\\n\\r\\n"
-    both = exchange("{MAIN}", port, first + "GET / HTTP/1.1\\r\\nHost: git.test\\r\\n" + close, "api.test")
+    second = "GET / HTTP/1.1\\r\\nHost: git.test\\r\\n"
+    both = exchange("{MAIN}", port, first + second + close, "api.test")
     assert "200 OK" in both and "403" in both and "h2c" not in both
 try:
     exchange("{MAIN}", 443, "GET / HTTP/1.1\\r\\nHost: api.test\\r\\n" + close)
@@ -238,8 +241,8 @@ print(fragmented("api.test"), fragmented("git.test"))
     def test_a_flood_of_denials_is_counted_and_pushes_nothing_out_of_the_log(self, online):
         sandbox = online.create(network=allowing("api.test"))
         reached(sandbox, "api.test")
-        flood = f"""exchange("{OTHER}", 80, "GET / HTTP/1.1\\r\\n\\r\\n" * 500 + "GET / HTTP/1.0\\r\\n\\r\\n")"""
-        python(sandbox, f"{RAW}for _ in range(4): {flood}")
+        flood = "GET / HTTP/1.1\r\n\r\n" * 500 + "GET / HTTP/1.0\r\n\r\n"
+        python(sandbox, f"{RAW}for _ in range(4): exchange('{OTHER}', 80, {flood!r})")
         reached(sandbox, "api.test")
         entries = Native(online, sandbox).get("/egress", limit=10_000)
         denied = sum((e["verdict"] == "denied") + e.get("unloggedDenials", 0) for e in entries)
@@ -275,9 +278,25 @@ class TestUpdates:
             sandbox.update_network({})
             assert sh(sandbox, f"head -1 </dev/tcp/{SPARE}/2525") == "banner"
 
+    def test_loosening_it_cuts_nothing(self, online, internet):
+        loosened = threading.Event()
+
+        def halves():
+            yield b"first "
+            loosened.wait(allow(60))
+            yield b"second"
+
+        internet.routes["api.test"] = lambda handler: handler.reply(halves())
+        sandbox = online.create(network=allowing("api.test"))
+        download = Reader(spawn(sandbox, "curl -sSN https://api.test"))
+        download.until("first ")
+        sandbox.update_network({})
+        loosened.set()
+        assert download.rest() == "second"
+
     def test_a_bad_one_is_named_and_the_old_policy_stays(self, online):
         sandbox = online.create(network=allowing("api.test"))
-        with pytest.raises(SandboxException, match="'10.0.0.0/33'"):
+        with pytest.raises(SandboxException, match=r"'10.0.0.0/33'"):
             sandbox.update_network({"allow_out": ["10.0.0.0/33"]})
         assert sandbox.get_info().network["allow_out"] == ["api.test"]
         assert attempt(sandbox, "curl -sf other.test").exit_code != 0

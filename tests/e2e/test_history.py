@@ -88,7 +88,7 @@ class TestHistory:
         host = Host(server)
         limit = "memory.max" if CGROUP_V2 else "memory.limit_in_bytes"
         (host.cgroup(host.slot_of(sandbox.sandbox_id), "memory") / limit).write_text("64M")
-        with pytest.raises(Exception, match="(?i)sandbox"):
+        with pytest.raises(Exception, match=r"(?i)sandbox"):
             attempt(sandbox, "head -c 200M /dev/zero >/dev/shm/f; sleep 9")
         assert Native(server, sandbox).get()["endReason"] == "out of memory"
 
@@ -108,9 +108,12 @@ class TestHistory:
         sandbox.kill()
         path = f"/sandboxes/{sandbox.sandbox_id}/logs"
         lines = [json.loads(log["line"]) for log in server.api.get(path).json()["logs"]]
-        assert [
-            line["message"].split()[0] for line in lines
-        ] == "created command exit ended".split()
+        assert [line["message"].split()[0] for line in lines] == [
+            "created",
+            "command",
+            "exit",
+            "ended",
+        ]
         assert all(line["level"] == "info" and line["message"].isprintable() for line in lines)
         assert (
             server.api.get(path, params={"start": int(time.time() + 9) * 1000}).json()["logs"] == []

@@ -42,7 +42,8 @@ from websockets.sync.server import serve
 def talk(link):
     for message in link:
         link.send(message) if message != "close" else link.close(4321, "done")
-with serve(talk, "localhost", 8000, subprotocols=["chat"], max_size=None, ping_interval=None) as server:
+options = {"subprotocols": ["chat"], "max_size": None, "ping_interval": None}
+with serve(talk, "localhost", 8000, **options) as server:
     print("ready", flush=True)
     server.serve_forever()
 """

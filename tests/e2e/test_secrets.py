@@ -216,7 +216,17 @@ class TestInjecting:
         sandbox = online.create(network=allowing("api.test"))
         lend_packages(
             sandbox,
-            *"requests urllib3 certifi idna httpx httpcore h11 anyio typing_extensions".split(),
+            *[
+                "requests",
+                "urllib3",
+                "certifi",
+                "idna",
+                "httpx",
+                "httpcore",
+                "h11",
+                "anyio",
+                "typing_extensions",
+            ],
         )
         script = """set -e; url=https://api.test; export PYTHONPATH=/tmp/packages.zip
             curl -sSf $url; wget -qO- $url; git ls-remote $url; node -e "fetch('$url')"
@@ -286,7 +296,8 @@ class TestMasking:
         program = f"""
             import os, time
             from websockets.sync.client import connect
-            with connect("wss://spare.test", subprotocols=["chat"], max_size=None, ping_interval=None) as link:
+            options = dict(subprotocols=["chat"], max_size=None, ping_interval=None)
+            with connect("wss://spare.test", **options) as link:
                 print(link.subprotocol, link.recv())
                 for message in ("ends like the secret: sk-", os.urandom(5_000_000)):
                     link.send(message)

@@ -158,7 +158,7 @@ class TestRollback:
             assert native.roll_back(snapshot).json()["state"] == "running"
             assert marks(sandbox) == ("good", "good")
             assert (count(sandbox, "sleep 901"), count(sandbox, "sleep 902")) == (1, 0)
-            with pytest.raises(Exception, match="(?i)connection|body|stream"):
+            with pytest.raises(Exception, match=r"(?i)connection|body|stream"):
                 stream.wait()
         assert sandbox.get_info() == info
 

@@ -16,9 +16,9 @@ json::object View(const SnapshotRecord& snapshot) {
 }
 
 Result<std::string> ParseName(const Fleet& fleet, const json::object& body) {
-  const std::string given = TRY(OptionalOr<std::string>(body, "name"));
+  std::string given = TRY(OptionalOr<std::string>(body, "name"));
   if (given.empty()) return given;
-  const std::string full = WithTag(given);
+  std::string full = WithTag(given);
   const auto [name, tag] = Cut(full, ':');
   constexpr std::string_view kTagLetters = ".abcdefghijklmnopqrstuvwxyz0123456789_-";
   if (name.empty() || tag.empty() || given.size() > kMaxNameBytes ||
