@@ -1,0 +1,1 @@
+"""The code interpreter's HTTP service. docs/interpreter.md describes what it offers."""
