@@ -34,3 +34,17 @@ function(berth_program name component)
   target_precompile_headers(${name} REUSE_FROM precompiled)
   target_link_options(${name} PRIVATE -Wl,--as-needed)
 endfunction()
+
+# berth_embed(COMPONENT FOLDER) lets the component include "embedded.inc", which has a
+# {"name", "text"} for each Python file of the folder.
+function(berth_embed component folder)
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/*.py)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  foreach(path ${files})
+    cmake_path(GET path FILENAME name)
+    file(READ ${path} text)
+    string(APPEND entries "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${component}/embedded.inc CONTENT "@entries@" @ONLY)
+  target_include_directories(${component} PRIVATE ${CMAKE_BINARY_DIR}/${component})
+endfunction()

@@ -26,6 +26,7 @@ build_packages=(
   "libboost$boost-dev"
   "libboost-json$boost-dev"
   "libboost-url$boost-dev"
+  libarchive-dev
   libcli11-dev
   libexpected-dev
   libfmt-dev
@@ -54,6 +55,7 @@ lab_packages=(
 
 test_packages=(
   curl
+  busybox-static
   iproute2
   libgmock-dev
   libgtest-dev

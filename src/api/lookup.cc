@@ -3,9 +3,6 @@
 namespace berth::api {
 namespace {
 
-// E2B puts a team before each name.
-constexpr std::string_view kTeam = "berth/";
-
 Failure NoSandbox(std::string_view id) {
   return Fail(Code::kNotFound, "sandbox '{}' was not found", id);
 }
@@ -27,27 +24,19 @@ Result<records::SandboxRecord> FindRecord(fleet::Fleet& fleet, std::string_view 
   return std::move(*ended);
 }
 
-std::string_view WithoutTeam(std::string_view reference) {
-  return reference.substr(reference.starts_with(kTeam) ? kTeam.size() : 0);
-}
-
-std::string WithTag(std::string_view reference) {
-  const std::string name(WithoutTeam(reference));
-  return name.find(':') == name.npos ? name + ":default" : name;
-}
-
 Result<records::SnapshotRecord> FindSnapshot(fleet::Fleet& fleet, std::string_view reference) {
-  const std::string name = WithTag(reference);
-  auto found = TRY(fleet.host().records.FindSnapshot(name));
-  if (const auto [id, tag] = Cut(name, ':'); !found && tag == "default") {
-    found = TRY(fleet.host().records.FindSnapshot(id));
+  const auto parts = templates::Reference::Split(reference);
+  auto found = TRY(fleet.host().records.FindSnapshot(parts.WithTag()));
+  if (!found && parts.tag_or_default() == templates::kDefaultTag) {
+    found = TRY(fleet.host().records.FindSnapshot(parts.name));
   }
   if (!found) return Fail(Code::kNotFound, "snapshot '{}' does not exist", reference);
   return std::move(*found);
 }
 
 std::string SnapshotId(const records::SnapshotRecord& snapshot) {
-  return snapshot.name.empty() ? WithTag(snapshot.id) : std::string(kTeam) + snapshot.name;
+  return snapshot.name.empty() ? snapshot.tagged_id()
+                               : std::string(templates::kTeam) + snapshot.name;
 }
 
 Result<int64_t> ParseInteger(const json::object& body, std::string_view field,

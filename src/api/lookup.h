@@ -12,13 +12,10 @@ Result<std::shared_ptr<sandbox::Sandbox>> FindSandbox(fleet::Fleet& fleet, std::
 // Ended ones too.
 Result<records::SandboxRecord> FindRecord(fleet::Fleet& fleet, std::string_view id);
 
-// "[berth/]name[:tag]" as "name:tag".
-std::string WithTag(std::string_view reference);
 // Takes an id or a name, with or without the team and the default tag.
 Result<records::SnapshotRecord> FindSnapshot(fleet::Fleet& fleet, std::string_view reference);
 // What users call it by.
 std::string SnapshotId(const records::SnapshotRecord& snapshot);
-std::string_view WithoutTeam(std::string_view reference);
 
 // Without a fallback the field is required. The fallback need not be in range.
 Result<int64_t> ParseInteger(const json::object& body, std::string_view field,

@@ -14,7 +14,9 @@ inline constexpr size_t kMaxBodyBytes = 1 << 20;
 
 struct Call {
   http::Exchange& exchange;
-  std::string id;  // The segment that the route's `{id}` matched.
+  std::string id;  // The segment that the route's `{id}` matched, and likewise the next.
+  std::string item;
+  std::string tenant;  // Whose key it came with.
   std::string raw_body;
   json::object body;
 };
@@ -29,6 +31,9 @@ class Router {
   void Add(std::string_view route, Handler handler);
   // The same for a handler that never waits.
   void Add(std::string_view route, std::function<Result<http::Response>(Call&)> handler);
+  // The same for one that reads the body itself.
+  enum class Proof { kApiKey, kOwnSignature };
+  void AddUpload(std::string_view route, Proof proof, Handler handler);
   // Answers 501. Here the method may be "*", and so may the last segment, for any further ones.
   void AddUnbuilt(std::string_view route, std::string_view feature);
 
@@ -40,9 +45,12 @@ class Router {
     std::vector<std::string> segments;
     Handler handler;
     std::string unbuilt_feature;
+    bool reads_body = false;
+    Proof proof = Proof::kApiKey;
   };
 
-  Result<> Authenticate(const http::Headers& headers);
+  // Gives the tenant.
+  Result<std::string> Authenticate(const http::Headers& headers);
   Task<Result<http::Response>> Dispatch(http::Exchange& exchange);
 
   records::Records& records_;

@@ -22,18 +22,31 @@ Snapshot Store::Draft(slot::Shape shape, bool has_memory) {
   return Keep(std::move(shape), {std::string(slot::kSnapshotPrefix) + RandomId(20), has_memory});
 }
 
+Task<Result<std::pair<Snapshot, UniqueFd>>> Store::DraftImage(slot::Shape shape) {
+  shape.image = std::string(slot::kImagePrefix) + RandomId(20);
+  Snapshot draft = Keep(shape);
+  auto reply = CO_TRY(
+      co_await helper_.Call({.verb = Verb::kCreateImage, .artifact = slot::Name(shape.image)}));
+  co_return std::pair(std::move(draft), std::move(reply.descriptors.at(0)));
+}
+
 void Store::Release(const std::string& name) {
   if (--holds_[name] > 0) return;
   holds_.erase(name);
-  if (name.starts_with(slot::kSnapshotPrefix) && !records_.RefersTo(name).value_or(true)) {
-    removals_.Spawn(Remove(name));
-  }
+  const bool made_here =
+      name.starts_with(slot::kSnapshotPrefix) || name.starts_with(slot::kImagePrefix);
+  if (made_here && !records_.RefersTo(name).value_or(true)) removals_.Spawn(Remove(name));
+}
+
+Task<Result<int64_t>> Store::Seal(std::string name) {
+  const slot::Request request{.verb = Verb::kSeal, .artifact = slot::Name(name)};
+  co_return ParseNumber<int64_t>(CO_TRY(co_await helper_.Call(request)).bytes).value_or(0);
 }
 
 Task<Result<>> Store::Seal(Snapshot& snapshot) {
-  const slot::Request request{.verb = Verb::kSeal, .artifact = slot::Name(snapshot.saved.artifact)};
-  const std::string bytes = CO_TRY(co_await helper_.Call(request)).bytes;
-  snapshot.saved.stored_bytes = ParseNumber<int64_t>(bytes).value_or(0);
+  if (snapshot.saved.stored_bytes == 0) {
+    snapshot.saved.stored_bytes = CO_TRY(co_await Seal(snapshot.saved.artifact));
+  }
   co_return Ok();
 }
 

@@ -10,7 +10,7 @@
 namespace berth::artifacts {
 
 // Take one before using an artifact across a `co_await`, and before deleting a record that refers
-// to one. When the last Hold on a snapshot goes, so does the snapshot, unless a record needs it.
+// to one. A snapshot or image goes with the last Hold on it, unless a record needs it.
 using Hold = std::shared_ptr<void>;
 
 // What a guest can be started from.
@@ -28,9 +28,13 @@ class Store {
   Snapshot Keep(slot::Shape shape, records::Saved saved = {});
   // A name for a snapshot that is about to be written.
   Snapshot Draft(slot::Shape shape, bool has_memory);
+  // The same for an image, which takes the place of the shape's. Gives the file to fill.
+  Task<Result<std::pair<Snapshot, UniqueFd>>> DraftImage(slot::Shape shape);
 
-  // Makes a snapshot that has been written checkable and durable, and notes its size.
+  // Makes a snapshot that has been written checkable and durable, unless it is, and notes its size.
   Task<Result<>> Seal(Snapshot& snapshot);
+  // Makes its image durable, and gives the size.
+  Task<Result<int64_t>> SealImage(const Snapshot& snapshot) { return Seal(snapshot.shape.image); }
   // Fails with kConflict unless a sealed snapshot can restore its memory, or else boot its disk.
   Task<Result<>> Verify(const Snapshot& snapshot);
 
@@ -40,6 +44,7 @@ class Store {
   Task<> Drain() { return removals_.Join(); }
 
  private:
+  Task<Result<int64_t>> Seal(std::string name);
   void Release(const std::string& name);
   Task<> Remove(std::string name);
 

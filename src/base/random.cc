@@ -17,6 +17,12 @@ std::string RandomBytes(size_t count) {
   return bytes;
 }
 
+std::string AsUuid(std::string_view bytes) {
+  const std::string hex = Hex(bytes);
+  return hex.substr(0, 8) + '-' + hex.substr(8, 4) + "-4" + hex.substr(12, 3) + "-8" +
+         hex.substr(15, 3) + '-' + hex.substr(18, 12);
+}
+
 std::string RandomId(size_t length) {
   constexpr std::string_view kAlphabet = "abcdefghijkmnpqrstuvwxyz23456789";
   std::string id = RandomBytes(length);

@@ -9,6 +9,9 @@ namespace berth {
 std::string Hex(std::string_view bytes);
 std::string RandomBytes(size_t count);
 
+// Sixteen bytes, shaped as a UUID.
+std::string AsUuid(std::string_view bytes);
+
 // Lower-case letters and digits, five bits each.
 std::string RandomId(size_t length);
 

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "cli/image.h"
 #include "cli/run.h"
 #include "server/server.h"
 
@@ -91,6 +92,22 @@ CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
       ->envname("BERTH_EGRESS_PROXY");
   add_list("--egress-no-proxy", settings.egress_no_proxy,
            "A range or host to reach without that proxy");
+  add_list("--preload", settings.preload,
+           "A template to keep warm from the start, or '' for none [code-interpreter-v1]");
+  add_list("--registry-mirror", settings.registry_mirrors,
+           "Where to pull a registry's images, as [REGISTRY=]URL; docker.io's by default");
+  serve
+      ->add_option("--max-builds", settings.builds.builds_at_once,
+                   "Template builds that run at once")
+      ->check(CLI::Range(1, 100));
+  serve
+      ->add_option("--max-image-mib", settings.builds.max_image_mib,
+                   "The largest image or upload, unpacked")
+      ->check(CLI::Range(1, 1 << 20));
+  serve
+      ->add_option("--build-cache-mib", settings.builds.cache_mib,
+                   "Disk that cached build steps may take")
+      ->check(CLI::Range(0, 1 << 30));
   return serve;
 }
 
@@ -118,7 +135,18 @@ Result<int> Main(int argc, char** argv) {
       "It finds the server through E2B_API_URL and E2B_API_KEY.\n"
       "Example: berth run -- python -c 'print(6 * 7)'");
 
+  std::string name;
+  fs::path file;
+  CLI::App* load =
+      app.add_subcommand("image", "Images for templates to start from")
+          ->require_subcommand(1)
+          ->add_subcommand("load", "Send the server an archive from `docker save`, or an OCI one");
+  load->add_option("name", name, "What builds will call the image")->required();
+  load->add_option("file", file, "The archive; without it, standard input");
+  load->footer("Example: docker save app:1 | berth image load app:1");
+
   CLI11_PARSE(app, argc, argv);
+  if (*load) return LoadImage(name, file);
   if (*run) return RunInNewSandbox(command);
   TRY(*serve ? server::Serve(settings) : server::Prune(settings.data_folder));
   return 0;

@@ -12,6 +12,7 @@ namespace {
 
 using http::Stream;
 using policy::Address;
+using policy::ClosedRanges;
 using policy::Flow;
 using policy::Verdict;
 
@@ -64,8 +65,23 @@ const policy::ClosedRanges& Dialer::closed() {
 }
 
 Task<Result<Link>> Dialer::Dial(const policy::Policy& policy, Flow flow, bool by_name, Use use) {
+  return DialFlow(closed(), policy, std::move(flow), by_name, use);
+}
+
+Task<Result<Link>> Dialer::Dial(policy::HostAndPort to, Use use) {
+  return DialHost(closed(), std::move(to), use);
+}
+
+Task<Result<Link>> Dialer::DialIgnoringClosedRanges(policy::HostAndPort to, Use use) {
+  static const ClosedRanges kNone{
+      .opened = {*policy::Range::Parse("0.0.0.0/0"), *policy::Range::Parse("::/0")}};
+  return DialHost(kNone, std::move(to), use);
+}
+
+Task<Result<Link>> Dialer::DialFlow(const ClosedRanges& closed, const policy::Policy& policy,
+                                    Flow flow, bool by_name, Use use) {
   const auto dial = [&]() -> Task<Result<Link>> {
-    Link link = CO_TRY(co_await Route(policy, flow, by_name, use));
+    Link link = CO_TRY(co_await Route(closed, policy, flow, by_name, use));
     if (use == Use::kVerifiedTls) {
       CO_TRY(co_await trust_.Connect(link.stream,
                                      flow.name.empty() ? flow.address.to_string() : flow.name));
@@ -75,23 +91,24 @@ Task<Result<Link>> Dialer::Dial(const policy::Policy& policy, Flow flow, bool by
   co_return co_await WithTimeout(kDialTime, "connecting", dial());
 }
 
-Task<Result<Link>> Dialer::Dial(policy::HostAndPort to, Use use) {
+Task<Result<Link>> Dialer::DialHost(const ClosedRanges& closed, policy::HostAndPort to, Use use) {
   static const policy::Policy kOpen;
   const auto address = policy::ParseAddress(to.host);
   const Flow flow{.address = address.value_or(policy::kUnresolved),
                   .port = to.port,
                   .name = address ? "" : to.host};
-  return Dial(kOpen, flow, /*by_name=*/!address, use);
+  return DialFlow(closed, kOpen, flow, /*by_name=*/!address, use);
 }
 
 // Empty if the name has no address here.
-Task<Result<std::vector<Address>>> Dialer::Candidates(const policy::Policy& policy,
+Task<Result<std::vector<Address>>> Dialer::Candidates(const ClosedRanges& closed,
+                                                      const policy::Policy& policy,
                                                       const Flow& flow) {
   std::vector<Address> found =
       (co_await resolver_.Resolve(flow.name)).value_or(dns::Addresses()).list;
   std::string denial;
   std::erase_if(found, [&](const Address& address) {
-    const Verdict verdict = policy.CheckResolved(closed(), flow, address);
+    const Verdict verdict = policy.CheckResolved(closed, flow, address);
     if (verdict.action == Verdict::kDeny) denial = verdict.rule;
     return verdict.action == Verdict::kDeny;
   });
@@ -99,20 +116,21 @@ Task<Result<std::vector<Address>>> Dialer::Candidates(const policy::Policy& poli
   co_return found;
 }
 
-Task<Result<Link>> Dialer::Route(const policy::Policy& policy, Flow flow, bool by_name, Use use) {
+Task<Result<Link>> Dialer::Route(const ClosedRanges& closed, const policy::Policy& policy,
+                                 Flow flow, bool by_name, Use use) {
   // A proxy would take these for itself.
   if (by_name && (flow.name == "localhost" || policy::Matches("*.localhost", flow.name))) {
     co_return Fail(Code::kPermissionDenied, "closed range");
   }
   std::vector<Address> addresses;
   if (!by_name) {
-    const Verdict verdict = policy.CheckAddress(closed(), flow.address);
+    const Verdict verdict = policy.CheckAddress(closed, flow.address);
     if (verdict.action == Verdict::kDeny)
       co_return Fail(Code::kPermissionDenied, "{}", verdict.rule);
     addresses = {policy::Canonical(flow.address)};
   } else if (!policy.socks ||
              !policy.IsAllowList()) {  // An allowed name is the proxy's to resolve.
-    addresses = CO_TRY(co_await Candidates(policy, flow));
+    addresses = CO_TRY(co_await Candidates(closed, policy, flow));
   }
   const policy::HostAndPort to{by_name ? flow.name : addresses.front().to_string(), flow.port};
   if (policy.socks) co_return Link{CO_TRY(co_await ThroughSocks(*policy.socks, to)), to.host};

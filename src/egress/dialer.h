@@ -34,10 +34,17 @@ class Dialer {
   Task<Result<Link>> Dial(const policy::Policy& policy, policy::Flow flow, bool by_name, Use use);
   // For the server's own calls to an address that a user gave. Only closed ranges are denied.
   Task<Result<Link>> Dial(policy::HostAndPort to, Use use);
+  // For one that the operator gave. Nothing is denied.
+  Task<Result<Link>> DialIgnoringClosedRanges(policy::HostAndPort to, Use use);
 
  private:
-  Task<Result<Link>> Route(const policy::Policy& policy, policy::Flow flow, bool by_name, Use use);
-  Task<Result<std::vector<policy::Address>>> Candidates(const policy::Policy& policy,
+  Task<Result<Link>> DialHost(const policy::ClosedRanges& closed, policy::HostAndPort to, Use use);
+  Task<Result<Link>> DialFlow(const policy::ClosedRanges& closed, const policy::Policy& policy,
+                              policy::Flow flow, bool by_name, Use use);
+  Task<Result<Link>> Route(const policy::ClosedRanges& closed, const policy::Policy& policy,
+                           policy::Flow flow, bool by_name, Use use);
+  Task<Result<std::vector<policy::Address>>> Candidates(const policy::ClosedRanges& closed,
+                                                        const policy::Policy& policy,
                                                         const policy::Flow& flow);
   Task<Result<http::Stream>> ThroughSocks(const policy::SocksProxy& proxy, policy::HostAndPort to);
 

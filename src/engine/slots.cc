@@ -95,10 +95,13 @@ Task<Result<>> Machine::Do(slot::Request request) {
   co_return Ok();
 }
 
-Task<Result<slot::Shape>> Slots::Install(slot::EngineKind engine) {
+Task<Result<std::vector<slot::Shape>>> Slots::Install(slot::EngineKind engine) {
   const auto reply = CO_TRY(co_await helper_.Call({.verb = Verb::kInstall, .engine = engine}));
-  const auto [kit, image] = Cut(reply.bytes, ' ');
-  co_return slot::Shape{std::string(kit), std::string(image)};
+  const auto [kit, images] = Cut(reply.bytes, ' ');
+  std::vector<slot::Shape> shapes;
+  for (const auto image : Split(images, ' '))
+    shapes.push_back({std::string(kit), std::string(image)});
+  co_return shapes;
 }
 
 Task<Result<std::unique_ptr<Machine>>> Slots::Prepare(slot::Shape shape, std::string snapshot) {

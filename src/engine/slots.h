@@ -72,8 +72,8 @@ class Slots {
   Slots(const Executor& executor, HelperClient& helper)
       : executor_(executor), helper_(helper), teardowns_(executor) {}
 
-  // Chooses the engine. Gives the shape, less its size, of what this build of Berth starts.
-  Task<Result<slot::Shape>> Install(slot::EngineKind engine);
+  // Chooses the engine. Gives the shapes, less their sizes, of slot::kBuiltInTemplates.
+  Task<Result<std::vector<slot::Shape>>> Install(slot::EngineKind engine);
   // Makes a slot in which the engine waits to restore, or to boot with the disk of `snapshot` or
   // else an empty one. It must not be cancelled.
   Task<Result<std::unique_ptr<Machine>>> Prepare(slot::Shape shape, std::string snapshot = {});

@@ -62,6 +62,7 @@ Task<Result<>> Fleet::Adopt(std::string boot) {
 }
 
 Task<Result<>> Fleet::Start() {
+  CO_TRY(library_.Register());
   for (const auto& [id, sandbox] : Sandboxes(sandboxes_)) {
     co_await sandbox->Thaw();  // The last server may have died while it saved this one.
     host_.tasks.Spawn(Supervise(sandbox));
@@ -70,7 +71,9 @@ Task<Result<>> Fleet::Start() {
   upkeep_.Spawn(Scrub());
   upkeep_.Spawn(Collect());
   upkeep_.Spawn(RelieveMemory(host_, slots_, sandboxes_));
-  co_return co_await host_.pool.Start();
+  CO_TRY(co_await host_.pool.Start());
+  co_await library_.Preload();
+  co_return Ok();
 }
 
 Task<> Fleet::Retire(bool pause) {
@@ -97,6 +100,7 @@ Task<> Fleet::Stop() {
   upkeep_.Cancel();
   SaveUsage();
   host_.history.Flush();
+  co_await library_.Stop();
   co_await host_.pool.Stop();
   host_.launcher.Stop();
   co_await slots_.Drain();
@@ -106,26 +110,25 @@ Task<> Fleet::Stop() {
 
 Task<Result<SandboxRecord>> Fleet::Create(CreateRequest request,
                                           std::function<Task<>()> abandoned) {
-  const auto yield = host_.pool.Yield();
   SandboxRecord record = WithNewIdentity(std::move(request.record));
   const auto left = [] { return Fail(Code::kCanceled, "the client left"); };
-  if (!request.snapshot && record.shape.size == base().size) {
+  const Snapshot snapshot = request.build
+                                ? CO_TRY(co_await library_.Open(*request.build, record.shape.size))
+                                : host_.catalog.Open(*request.snapshot);
+  const auto yield = host_.pool.Yield();
+  if (request.build && record.shape.size == request.build->stage.shape.size) {
     std::optional<Result<SandboxRecord>> created;
-    co_await Race(StoreIn(created, FromPool(std::move(record))), abandoned());
+    co_await Race(StoreIn(created, FromPool(snapshot, std::move(record))), abandoned());
     co_return created.value_or(left());
   }
 
-  Snapshot snapshot;
   if (request.snapshot) {
-    snapshot = host_.catalog.Open(*request.snapshot);
-    record.envs.insert(request.snapshot->envs.begin(), request.snapshot->envs.end());
     CO_TRY(host_.CheckResize(snapshot, record.shape.size));
     CO_TRY(co_await host_.store.Verify(snapshot));
   }
   std::optional<Result<Admission::Ticket>> admitted;
   co_await Race(StoreIn(admitted, Admit(snapshot.saved.resident_bytes)), abandoned());
   Admission::Ticket ticket = CO_TRY(admitted.value_or(left()));
-  if (!request.snapshot) snapshot = CO_TRY(co_await host_.launcher.AtSize(record.shape.size));
   record = CO_TRY(co_await FromSnapshot(snapshot, std::move(record), std::move(ticket), {}));
   // A launch cannot be cancelled, so look afterwards.
   if (!co_await Race(abandoned(), Yield())) co_return record;
@@ -142,11 +145,13 @@ Task<Result<std::vector<Result<SandboxRecord>>>> Fleet::Fork(std::shared_ptr<San
   // Once it has ended, its record has lost its variables and its network's limits.
   if (source.state == State::kEnded) co_return Fail(Code::kNotFound, "the sandbox was not found");
   SandboxRecord heir{.template_id = source.template_id,
+                     .template_name = source.template_name,
                      .shape = snapshot.shape,
                      .metadata = source.metadata,
                      .envs = source.envs,
                      .network = source.network,
                      .traffic_token = source.traffic_token,
+                     .runtime = source.runtime,
                      .policy = source.policy};
   heir.policy.timeout = timeout;
   heir.policy.snapshot_interval = 0s;
@@ -174,9 +179,9 @@ Task<Result<Admission::Ticket>> Fleet::Admit(int64_t resident_bytes) {
   return host_.admission.Admit({.bytes = std::max(resident_bytes, launch::kNewGuestBytes)});
 }
 
-Task<Result<SandboxRecord>> Fleet::FromPool(SandboxRecord record) {
-  const Admission::Ticket ticket = CO_TRY(co_await Admit(0));
-  const auto guest = CO_TRY(co_await host_.pool.Take(ticket.deadline));
+Task<Result<SandboxRecord>> Fleet::FromPool(Snapshot snapshot, SandboxRecord record) {
+  const Admission::Ticket ticket = CO_TRY(co_await Admit(snapshot.saved.resident_bytes));
+  const auto guest = CO_TRY(co_await host_.pool.Take(std::move(snapshot), ticket.deadline));
   CO_TRY(co_await host_.Bind(*guest, record));
   co_return Register(std::move(record), guest, ticket.seat, {});
 }
@@ -184,7 +189,9 @@ Task<Result<SandboxRecord>> Fleet::FromPool(SandboxRecord record) {
 Task<Result<SandboxRecord>> Fleet::FromSnapshot(Snapshot snapshot, SandboxRecord record,
                                                 Admission::Ticket ticket, json::object origin) {
   const auto guest = CO_TRY(co_await host_.Launch(snapshot, record));
-  co_return Register(std::move(record), guest, ticket.seat, std::move(origin));
+  record = CO_TRY(Register(std::move(record), guest, ticket.seat, std::move(origin)));
+  if (!snapshot.saved.has_memory) co_await Find(record.id)->StartServices();
+  co_return record;
 }
 
 Result<SandboxRecord> Fleet::Register(SandboxRecord record, std::shared_ptr<Guest> guest,

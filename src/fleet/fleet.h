@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sandbox/sandbox.h"
+#include "templates/library.h"
 
 namespace berth::fleet {
 
@@ -19,13 +20,15 @@ struct Settings {
 struct CreateRequest {
   // Its size, variables, metadata, policy, network and idempotency key.
   records::SandboxRecord record;
-  std::optional<records::SnapshotRecord> snapshot;  // Or else the template.
+  // One of the two.
+  std::optional<records::SnapshotRecord> snapshot;
+  std::optional<records::BuildRecord> build;
 };
 
 class Fleet {
  public:
-  Fleet(sandbox::Host& host, engine::Slots& slots, Settings settings)
-      : host_(host), slots_(slots), settings_(settings) {}
+  Fleet(sandbox::Host& host, engine::Slots& slots, templates::Library& library, Settings settings)
+      : host_(host), slots_(slots), library_(library), settings_(settings) {}
 
   // Takes over what an earlier server left. It comes before any launch. `boot` tells this run of
   // the host from others.
@@ -37,7 +40,7 @@ class Fleet {
   // Destroys what is unused.
   Task<> Stop();
 
-  const launch::Template& base() const { return host_.launcher.source(); }
+  templates::Library& library() { return library_; }
   const Settings& settings() const { return settings_; }
   sandbox::Host& host() { return host_; }
   const Sandboxes& sandboxes() const { return sandboxes_; }
@@ -54,7 +57,8 @@ class Fleet {
   std::vector<const records::SandboxRecord*> Live() const;
 
  private:
-  Task<Result<records::SandboxRecord>> FromPool(records::SandboxRecord record);
+  Task<Result<records::SandboxRecord>> FromPool(sandbox::Snapshot snapshot,
+                                                records::SandboxRecord record);
   Task<Result<records::SandboxRecord>> FromSnapshot(sandbox::Snapshot snapshot,
                                                     records::SandboxRecord record,
                                                     launch::Admission::Ticket ticket,
@@ -74,6 +78,7 @@ class Fleet {
 
   sandbox::Host& host_;
   engine::Slots& slots_;
+  templates::Library& library_;
   Settings settings_;
   Sandboxes sandboxes_;
   bool needs_scrub_ = false;

@@ -57,6 +57,28 @@ const User* Accounts::Find(std::string_view name) const {
   return found == users_.end() ? nullptr : &found->second;
 }
 
+std::optional<User> Accounts::Resolve(std::string_view spec) const {
+  const auto [name, group] = Cut(spec, ':');
+  const auto uid = ParseNumber<uid_t>(name);
+  const User* known = Find(uid && !users_.contains(name) ? UserName(*uid) : std::string(name));
+  if (known == nullptr && !uid) return std::nullopt;
+  User user = known != nullptr ? *known : User{std::string(name), *uid, 0, "/", {0}};
+  if (group.empty()) return user;
+  const auto named = std::ranges::find(
+      group_names_, group, [](const auto& entry) { return std::string_view(entry.second); });
+  const auto gid = named != group_names_.end() ? named->first : ParseNumber<gid_t>(group);
+  if (!gid) return std::nullopt;
+  user.gid = *gid;
+  user.groups = {*gid};
+  return user;
+}
+
+id_t Accounts::FreeId() const {
+  id_t id = 1000;
+  while (user_names_.contains(id) || group_names_.contains(id)) ++id;
+  return id;
+}
+
 std::string Accounts::UserName(uid_t uid) const { return NameOrNumber(user_names_, uid); }
 std::string Accounts::GroupName(gid_t gid) const { return NameOrNumber(group_names_, gid); }
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,10 @@ class Accounts {
   Accounts(std::string_view passwd, std::string_view group);
 
   const User* Find(std::string_view name) const;
+  // Docker's "user[:group]", where either may be a number that has no name.
+  std::optional<User> Resolve(std::string_view spec) const;
+  // The first from 1000 that neither a user nor a group has.
+  id_t FreeId() const;
   // Each gives the number if it has no name.
   std::string UserName(uid_t uid) const;
   std::string GroupName(gid_t gid) const;

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include "base/spawn.h"
+#include "guest/files/tree.h"
 #include "guest/process/procfs.h"
 #include "http/client.h"
 #include "http/tunnel.h"
@@ -14,17 +15,6 @@ namespace {
 const fs::path kBundle = "/etc/ssl/certs/ca-certificates.crt";
 // update-ca-certificates keeps what is here in the bundle.
 const fs::path kAuthority = "/usr/local/share/ca-certificates/berth.crt";
-
-// Adds the text to the file, unless it has `sign` already.
-Result<> Ensure(const fs::path& file, std::string_view sign, std::string_view text,
-                mode_t mode = 0644) {
-  const std::string present = ReadFile(file).value_or("");
-  if (present.find(sign) != present.npos) return {};
-  fs::create_directories(file.parent_path());
-  const UniqueFd fd = TRY(Open(file, O_WRONLY | O_CREAT | O_APPEND, mode));
-  return WriteAll(fd.get(),
-                  (present.empty() || present.ends_with('\n') ? "" : "\n") + std::string(text));
-}
 
 bool LeadsOut(int socket) {
   http::Endpoint peer;
@@ -50,15 +40,16 @@ StringMap TrustVariables() {
 }
 
 Result<> SetUpNetwork(const wire::Setup& setup) {
-  TRY(Ensure("/etc/resolv.conf", "nameserver", fmt::format("nameserver {}\n", wire::kHostAddress)));
+  TRY(EnsureText("/etc/resolv.conf", "nameserver",
+                 fmt::format("nameserver {}\n", wire::kHostAddress)));
   for (const fs::path& file : {kAuthority, kBundle, kBundle.parent_path() / setup.file_name}) {
-    TRY(Ensure(file, setup.certificate, setup.certificate));
+    TRY(EnsureText(file, setup.certificate, setup.certificate));
   }
   std::string names;
   for (const auto& variable : TrustVariables())
     names += (names.empty() ? "" : " ") + variable.first;
   const std::string line = fmt::format("Defaults env_keep += \"{}\"\n", names);
-  return Ensure("/etc/sudoers.d/berth", line, line, 0440);
+  return EnsureText("/etc/sudoers.d/berth", line, line, 0440);
 }
 
 Task<Result<>> DialLoopback(http::Exchange& exchange) {

@@ -28,8 +28,8 @@ Result<std::string> Caller::PathIn(const json::object& message) const {
 Result<Caller> Sandbox::CallerNamed(std::string_view name) {
   auto accounts = TRY(account_files_.Current());
   if (name.empty()) name = settings_.user;
-  const User* user = accounts->Find(name.empty() ? accounts->UserName(geteuid()) : name);
-  if (user == nullptr) return Fail(Code::kUnauthenticated, "invalid username: '{}'", name);
+  const auto user = accounts->Resolve(name.empty() ? accounts->UserName(geteuid()) : name);
+  if (!user) return Fail(Code::kUnauthenticated, "invalid username: '{}'", name);
   return Caller{*user, settings_.workdir, std::move(accounts)};
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/defer.h"
 #include "base/meminfo.h"
+#include "guest/build/routes.h"
 #include "guest/errors.h"
 #include "guest/files/download.h"
 #include "guest/files/methods.h"
@@ -14,6 +15,9 @@
 
 namespace berth::guest {
 namespace {
+
+// A service that started before its sandbox did asks for this by making the folder.
+constexpr const char* kVariablesFile = "/dev/berth/variables.json";
 
 Task<Result<>> NoContent(http::Exchange& exchange) { return exchange.Reply({204}); }
 
@@ -43,6 +47,10 @@ Service::Service(const Executor& executor, ProcessTable& processes, const Option
           {fmt::format("POST {}", wire::kReportPath), std::bind_front(Report, std::ref(processes))},
           {fmt::format("POST {}", wire::kSetupPath), std::bind_front(&Service::SetUp, this)},
           {fmt::format("POST {}", wire::kDialPath), DialLoopback},
+          {fmt::format("POST {}", wire::kAddUserPath),
+           std::bind_front(AddUser, std::ref(sandbox_))},
+          {fmt::format("POST {}", wire::kCopyPath), std::bind_front(Copy, std::ref(sandbox_))},
+          {fmt::format("POST {}", wire::kExportPath), ExportRoot},
           {fmt::format("POST {}", wire::kSyncPath), std::bind_front(&Service::Sync, this)},
           {fmt::format("POST {}", wire::kTrimPath), std::bind_front(&Service::Trim, this)},
       } {
@@ -77,6 +85,7 @@ Task<Result<>> Service::Initialize(http::Exchange& exchange) {
   for (http::Connection* connection : busy_) {
     if (connection != &exchange.connection) connection->Close();
   }
+  if (init_) std::ignore = WriteFile(kVariablesFile, Serialize(ToJson(settings.envs)));
   sandbox_.Configure(std::move(settings));
   co_return co_await NoContent(exchange);
 }

@@ -77,8 +77,9 @@ Result<std::string> StoreImage(const fs::path& file) {
   // Its builder replaces an image whole, so these tell it from others, and a link is enough.
   struct stat status{};
   TRY(Check(stat(file.c_str(), &status), "read {}", file.native()));
-  const std::string name = fmt::format("{}{:x}-{:x}-{:x}", kImagePrefix, status.st_mtim.tv_sec,
-                                       status.st_mtim.tv_nsec, status.st_size);
+  const std::string name =
+      fmt::format("{}{:x}-{:x}-{:x}", slot::kImagePrefix, status.st_mtim.tv_sec,
+                  status.st_mtim.tv_nsec, status.st_size);
   return Store(name, [&](const fs::path& image) {
     if (link(fs::canonical(file).c_str(), (image / kImageFile).c_str()) < 0) {
       fs::copy_file(file, image / kImageFile);
@@ -86,6 +87,16 @@ Result<std::string> StoreImage(const fs::path& file) {
     }
     return Ok();
   });
+}
+
+Result<UniqueFd> CreateImage(const fs::path& image) {
+  TRY(Check(mkdir(image.c_str(), 0755), "create {}", image.native()));
+  return Open(image / kImageFile, O_WRONLY | O_CREAT | O_EXCL, 0644);
+}
+
+Result<uint64_t> SealImage(const fs::path& image) {
+  TRY(SyncTree(image));
+  return AllocatedBytes(image / kImageFile);
 }
 
 Result<> SyncTree(const fs::path& folder) {

@@ -9,13 +9,15 @@
 namespace berth::helper {
 
 inline constexpr std::string_view kKitPrefix = "kit-";
-inline constexpr std::string_view kImagePrefix = "image-";
 inline constexpr const char* kImageFile = "root.erofs";
 
 // Root runs programs from kits, so the prefix keeps a snapshot from being taken for one.
 Result<fs::path> ArtifactNamed(const slot::Name& name, std::string_view prefix = "");
 inline Result<fs::path> SnapshotNamed(const slot::Name& name) {
   return ArtifactNamed(name, slot::kSnapshotPrefix);
+}
+inline Result<fs::path> ImageNamed(const slot::Name& name) {
+  return ArtifactNamed(name, slot::kImagePrefix);
 }
 // A file of their names, a line each.
 Result<UniqueFd> ListArtifacts();
@@ -27,6 +29,10 @@ using Files = std::map<fs::path, fs::path>;  // From a name in the artifact to i
 Result<std::string> StoreKit(const Files& files,
                              const std::function<Result<>(const fs::path& kit)>& finish = {});
 Result<std::string> StoreImage(const fs::path& file);
+
+// For an image that a guest has made. The host never looks inside it.
+Result<UniqueFd> CreateImage(const fs::path& image);
+Result<uint64_t> SealImage(const fs::path& image);
 
 // Makes the folder, all that it holds and its own name survive a power cut.
 Result<> SyncTree(const fs::path& folder);

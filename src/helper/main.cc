@@ -78,8 +78,14 @@ class Helper {
       case Verb::kListArtifacts:
         reply.descriptors.push_back(TRY(ListArtifacts()));
         return reply;
-      case Verb::kSeal:
-        return Message{std::to_string(TRY(Seal(TRY(SnapshotNamed(request.artifact)))))};
+      case Verb::kCreateImage:
+        reply.descriptors.push_back(TRY(CreateImage(TRY(ImageNamed(request.artifact)))));
+        return reply;
+      case Verb::kSeal: {
+        const auto image = ImageNamed(request.artifact);
+        return Message{std::to_string(
+            TRY(image ? SealImage(*image) : Seal(TRY(SnapshotNamed(request.artifact)))))};
+      }
       case Verb::kVerify:
         TRY(Verify(TRY(SnapshotNamed(request.artifact)), request.parts));
         return reply;
@@ -104,8 +110,11 @@ class Helper {
     recipe_ = engine == slot::EngineKind::kFirecracker
                   ? MakeFirecrackerRecipe(programs_.require_seccomp)
                   : MakeGvisorRecipe();
-    const std::string kit = TRY(recipe_->Install(programs_));
-    return Message{kit + " " + TRY(StoreImage(programs_.folder / "images/base.erofs"))};
+    Message names{TRY(recipe_->Install(programs_))};
+    for (const std::string_view name : slot::kBuiltInTemplates) {
+      names.bytes += " " + TRY(StoreImage(programs_.folder / fmt::format("images/{}.erofs", name)));
+    }
+    return names;
   }
 
   Result<Message> MakeSocket(const Slot& slot) {

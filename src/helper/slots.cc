@@ -60,7 +60,7 @@ Result<Message> Rearm(const Slot& slot) {
 Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& request) {
   TRY(CheckSize(request.size));
   const fs::path kit = TRY(ArtifactNamed(request.kit, kKitPrefix));
-  const fs::path image = TRY(ArtifactNamed(request.image, kImagePrefix));
+  const fs::path image = TRY(ImageNamed(request.image));
   const fs::path disk = request.artifact.empty() ? "" : TRY(SnapshotNamed(request.artifact));
   // The slot's uid may pass through, and no other.
   TRY(Check(mkdir(slot.folder.c_str(), 0710), "create {}", slot.folder.native()));

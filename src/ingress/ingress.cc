@@ -102,7 +102,7 @@ Task<Result<>> Ingress::Relay(http::Exchange& exchange, std::shared_ptr<sandbox:
   }
 
   exchange.request = ForGuest(std::move(exchange.request), exchange.target);
-  const auto recorder = MakeRecorder(exchange, fleet_.base().user, sandbox->journal());
+  const auto recorder = MakeRecorder(exchange, sandbox->record().runtime.user, sandbox->journal());
   Result<> relayed = co_await http::Relay(exchange, *visit->client, *recorder);
   if (relayed || exchange.connection.begun() || relayed.error().code != Code::kBadGateway) {
     co_return relayed;

@@ -7,6 +7,7 @@
 namespace berth::ingress {
 namespace {
 
+constexpr uint16_t kInterpreterPort = 49999;
 constexpr std::string_view kTrafficToken = "E2B-Traffic-Access-Token";
 
 // On the API's origin, a guest must neither set its cookies nor steer its clients.
@@ -20,6 +21,16 @@ class SharedOriginFilter final : public http::Filter {
     return {};
   }
 };
+
+// The id alone, which a preview URL reveals, must not run code. The SDKs send no token with their
+// other calls to the interpreter.
+bool NeedsAccessToken(const http::Exchange& exchange, uint16_t port) {
+  if (port != kInterpreterPort) return false;
+  const auto segments = Split(exchange.target.path, '/');
+  const auto plain = [](std::string_view segment) { return IsWord(segment, "-_"); };
+  return segments.empty() || (segments.front() != "health" && segments.front() != "contexts") ||
+         !std::ranges::all_of(segments, plain) || exchange.request.headers.Find("Upgrade");
+}
 
 void PrepareRequest(http::Exchange& exchange, records::Records& records,
                     const sandbox::Sandbox& sandbox, uint16_t port) {
@@ -60,6 +71,13 @@ Task<Result<>> ServePort(http::Exchange& exchange, records::Records& records,
     co_return co_await refuse(
         Code::kPermissionDenied,
         fmt::format("The sandbox needs its token in the {} header", kTrafficToken));
+  }
+  if (NeedsAccessToken(exchange, port) &&
+      !SecretsEqual(exchange.request.headers.Get("X-Access-Token"),
+                    sandbox->record().access_token)) {
+    co_return co_await refuse(
+        Code::kUnauthenticated,
+        "The interpreter needs the sandbox's token in the X-Access-Token header");
   }
   const auto visit = co_await sandbox->Enter();
   if (!visit && visit.error().code != Code::kNotFound)

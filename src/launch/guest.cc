@@ -1,12 +1,12 @@
 #include "launch/guest.h"
 
 #include "base/random.h"
-#include "wire/connect.h"
 
 namespace berth::launch {
 namespace {
 
 constexpr size_t kMaxReplyBytes = 256 * 1024;
+constexpr size_t kMaxQuotedBytes = 1024;
 constexpr size_t kMaxPortClients = 16;
 
 }  // namespace
@@ -98,10 +98,11 @@ Task<Result<http::Response>> Guest::Call(http::RequestHead head, std::string bod
   co_return reply;
 }
 
-Task<Result<>> Guest::Init(std::string user, StringMap envs, bool restored) {
+Task<Result<>> Guest::Init(records::Runtime runtime, StringMap envs, bool restored) {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   const wire::Init init{.envs = std::move(envs),
-                        .user = std::move(user),
+                        .user = std::move(runtime.user),
+                        .workdir = std::move(runtime.workdir),
                         .unix_time_ns = now.count(),
                         .entropy = Hex(RandomBytes(32)),
                         .restored = restored};
@@ -115,17 +116,18 @@ Task<Result<>> Guest::SetUp(const wire::Setup& setup) {
   co_return Ok();
 }
 
-Task<Result<>> Guest::Warm(std::string command, std::chrono::seconds limit) {
-  const json::object start = {
-      {"process", json::object{{"cmd", "/bin/bash"}, {"args", json::array{"-l", "-c", command}}}},
-      {"stdin", false}};
-  const http::Response reply = CO_TRY(co_await Call(
-      {"POST", "/process.Process/Start", {{"Content-Type", std::string(wire::kStreamContentType)}}},
-      wire::MessageFrame(Serialize(start)), limit));
-  if (reply.body.find("\"exit status 0\"") == std::string::npos) {
-    co_return Fail(Code::kInternal, "the guest cannot run a command: {}", reply.body);
-  }
-  co_return Ok();
+Task<Result<>> Guest::Check(Command command, std::chrono::seconds limit) {
+  std::string printed;
+  const auto keep = [&](std::string_view bytes, bool) {
+    printed += bytes.substr(0, kMaxQuotedBytes - printed.size());
+    return Ok();
+  };
+  const auto ending =
+      co_await WithTimeout(limit, "the call", RunCommand(client_, std::move(command), keep));
+  if (ending && ending->exit_code == 0) co_return Ok();
+  co_return Fail(
+      ending ? Code::kInternal : Code::kBadGateway, "the guest cannot run a command: {} {}",
+      ending ? ending->status : ending.error().message, ending ? printed : machine_->Log());
 }
 
 Task<Result<wire::Report>> Guest::Report(std::chrono::seconds limit) {

@@ -6,6 +6,8 @@
 
 #include "engine/slots.h"
 #include "http/client.h"
+#include "launch/command.h"
+#include "records/types.h"
 #include "wire/guest.h"
 
 namespace berth::launch {
@@ -31,11 +33,11 @@ class Guest {
 
   // Waits until berth-guest's port accepts, and keeps the connection.
   Task<Result<>> WaitUntilReady(std::chrono::seconds limit);
-  // Gives the guest its variables, its default user, the time and fresh entropy.
-  Task<Result<>> Init(std::string user, StringMap envs, bool restored = false);
+  // Gives the guest its variables, its default user and folder, the time and fresh entropy.
+  Task<Result<>> Init(records::Runtime runtime, StringMap envs, bool restored = false);
   Task<Result<>> SetUp(const wire::Setup& setup);
-  // Runs a command the way the SDKs do, so that the next one finds its caches warm.
-  Task<Result<>> Warm(std::string command, std::chrono::seconds limit = kCallLimit);
+  // Fails unless the command succeeds.
+  Task<Result<>> Check(Command command, std::chrono::seconds limit = kCallLimit);
   Task<Result<wire::Report>> Report(std::chrono::seconds limit);
   // Calls one of the paths of wire/guest.h that take and give nothing.
   Task<Result<>> Tell(std::string_view path, std::chrono::seconds limit = kCallLimit);

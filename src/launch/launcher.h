@@ -1,13 +1,11 @@
-// Starting guests, and saving them.
+// Starting guests, and saving those that others will be cloned from.
 #pragma once
 
-#include <list>
 #include <memory>
 
 #include "artifacts/store.h"
 #include "engine/engine.h"
 #include "launch/guest.h"
-#include "launch/template.h"
 
 namespace berth::launch {
 
@@ -15,28 +13,31 @@ using artifacts::Snapshot;
 
 class Launcher {
  public:
-  // A guest that has not answered after `start_limit` has failed.
-  Launcher(const Executor& executor, engine::Slots& slots, artifacts::Store& store, Template source,
-           std::chrono::seconds start_limit)
-      : slots_(slots),
-        store_(store),
-        source_(std::move(source)),
-        start_limit_(start_limit),
-        booting_(executor) {}
+  struct Settings {
+    slot::Size base_size;
+    wire::Setup setup;
+    std::chrono::seconds start_limit{};  // A guest that has not answered by then has failed.
+    // Runs before `base` is saved. What it reads is then cached in memory that clones share.
+    std::string warm_up =
+        "python -c 'import json, os, re' && node -e 0 && git --version && ls | cat";
+  };
 
-  const Template& source() const { return source_; }
+  Launcher(engine::Slots& slots, artifacts::Store& store, Settings settings)
+      : slots_(slots), store_(store), settings_(std::move(settings)) {}
+
   engine::Engine& engine() { return *engine_; }
-  std::chrono::seconds start_limit() const { return start_limit_; }
-  // The template at its own size.
+  std::chrono::seconds start_limit() const { return settings_.start_limit; }
+  // This build's kit, with the image of each of slot::kBuiltInTemplates.
+  const std::vector<Snapshot>& installed() const { return installed_; }
+  const std::string& kit() const { return standard_.shape.kit; }
+  // `base` at its own size.
   const Snapshot& standard() const { return standard_; }
 
-  // Boots the template on this engine, warms it and saves the standard snapshot. If that fails,
-  // another engine may be tried.
+  // Boots `base` on this engine, warms it and saves the standard snapshot. If that fails, another
+  // engine may be tried.
   Task<Result<>> Use(std::unique_ptr<engine::Engine> engine);
-  // Lets the template's snapshots go.
-  void Stop();
-  // The template at a size. The first call for each size boots it.
-  Task<Result<Snapshot>> AtSize(slot::Size size);
+  // Lets the standard snapshot go.
+  void Stop() { standard_ = {}; }
 
   // The slower part of restoring the standard snapshot, which can be done ahead. The machine will
   // do for any other of the same shape.
@@ -46,22 +47,20 @@ class Launcher {
                                                std::unique_ptr<engine::Machine> machine = nullptr);
   // Boots from the snapshot's disk, if it has one, with this build's kit if that can.
   Task<Result<std::shared_ptr<Guest>>> Boot(Snapshot snapshot);
+  // Saves the memory of a guest that is of no further use itself.
+  Task<Result<Snapshot>> SaveOriginal(Guest& guest);
   // Does what would otherwise slow a new guest's create and first command.
   Task<Result<>> Warm(Guest& guest);
 
  private:
   Task<Result<std::shared_ptr<Guest>>> BootWith(slot::Shape shape, std::string disk);
-  Task<Result<Snapshot>> SaveTemplate(slot::Size size);
 
   engine::Slots& slots_;
   artifacts::Store& store_;
-  Template source_;
-  std::chrono::seconds start_limit_;
+  Settings settings_;
   std::unique_ptr<engine::Engine> engine_;
-  Snapshot installed_;  // This build's kit and image.
+  std::vector<Snapshot> installed_;
   Snapshot standard_;
-  std::list<Snapshot> other_sizes_;  // The last used first.
-  Turns booting_;
 };
 
 }  // namespace berth::launch

@@ -11,15 +11,20 @@
 
 namespace berth::launch {
 
-// A guest is handed out once and never comes back.
+// A guest is handed out once and never comes back. Clones of the standard snapshot are always kept,
+// and those of others as far as they have lately been asked for.
 class Pool {
  public:
   Pool(const Executor& executor, Launcher& launcher, Admission& admission, Limits limits);
 
   // Starts filling, and waits until the pool is warm.
   Task<Result<>> Start();
-  // A clone of the standard snapshot. First come, first served. It may be cancelled.
-  Task<Result<std::shared_ptr<Guest>>> Take(Clock::time_point deadline);
+  // A clone of a template's snapshot. First come, first served. It may be cancelled.
+  Task<Result<std::shared_ptr<Guest>>> Take(Snapshot snapshot, Clock::time_point deadline);
+  // Keeps clones as if one had just been taken: for a while, or for good.
+  void Expect(Snapshot snapshot, bool for_good = false);
+  // Destroys the clones that nobody waits for.
+  void Forget(std::string_view artifact);
   // Starts a guest from any other snapshot, in a spare slot if one fits. It must not be cancelled.
   Task<Result<std::shared_ptr<Guest>>> Launch(Snapshot snapshot);
   // A user's first command follows a launch at once. So refilling waits for as long as the result
@@ -43,11 +48,28 @@ class Pool {
     std::optional<Result<std::shared_ptr<Guest>>> outcome;
   };
 
+  // The clones of one snapshot.
+  struct Shelf {
+    void Serve(Result<std::shared_ptr<Guest>> outcome);
+
+    Snapshot snapshot;
+    std::deque<std::shared_ptr<Guest>> ready;
+    std::list<Waiter*> queue;
+    size_t launching = 0;
+    size_t target = 0;
+    std::deque<Clock::time_point> takes;  // The latest few.
+    bool for_good = false;
+  };
+
+  std::shared_ptr<Shelf> NoteDemand(Snapshot snapshot);
+  void SetTargets();
+  std::shared_ptr<Shelf> ShelfToFill(bool yielding) const;
   void Balance();
   Task<> Refill();
-  Task<> AddGuest();
+  void StartGuest(std::shared_ptr<Shelf> shelf);
+  Task<> AddGuest(std::shared_ptr<Shelf> shelf);
   Task<> AddSpare();
-  std::unique_ptr<engine::Machine> TakeSpare();
+  std::unique_ptr<engine::Machine> TakeSpare(const slot::Shape& shape);
   void Failed(const Error& error);
   size_t WarmTarget() const { return std::min(limits_.warm, admission_.Room()); }
   size_t SpareTarget() const {
@@ -58,9 +80,10 @@ class Pool {
   Launcher& launcher_;
   Admission& admission_;
   Limits limits_;
-  std::deque<std::shared_ptr<Guest>> ready_;
+  std::shared_ptr<Shelf> standard_;
+  std::list<std::shared_ptr<Shelf>> shelves_;  // The last used first.
   std::deque<std::unique_ptr<engine::Machine>> spares_;
-  std::list<Waiter*> queue_;
+  size_t waiting_ = 0;
   size_t launching_ = 0;
   Turns other_launches_;
   size_t yields_ = 0;

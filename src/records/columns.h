@@ -27,6 +27,7 @@ void GuestColumns(slot::Shape& shape, Saved& saved, auto visit) {
 void Columns(SandboxRecord& sandbox, auto visit) {
   visit("id", sandbox.id);
   visit("template_id", sandbox.template_id);
+  visit("template_name", sandbox.template_name);
   visit("access_token", sandbox.access_token);
   visit("state", sandbox.state);
   visit("slot", sandbox.slot);
@@ -38,6 +39,7 @@ void Columns(SandboxRecord& sandbox, auto visit) {
   visit("envs", sandbox.envs);
   visit("network", sandbox.network);
   visit("traffic_token", sandbox.traffic_token);
+  visit("runtime", sandbox.runtime);
   visit("timeout_s", sandbox.policy.timeout);
   visit("pause_on_timeout", sandbox.policy.pause_on_timeout);
   visit("pause_memory", sandbox.policy.pause_memory);
@@ -61,6 +63,58 @@ void Columns(SnapshotRecord& snapshot, auto visit) {
   visit("created_at_ms", snapshot.created_at);
   visit("envs", snapshot.envs);
   GuestColumns(snapshot.shape, snapshot.saved, visit);
+  visit("runtime", snapshot.runtime);
+}
+
+void Columns(TemplateRecord& record, auto visit) {
+  visit("id", record.id);
+  visit("name", record.name);
+  visit("built_in", record.built_in);
+  visit("is_public", record.is_public);
+  visit("created_at_ms", record.created_at);
+  visit("updated_at_ms", record.updated_at);
+}
+
+void Columns(Stage& stage, auto visit) {
+  visit("envs", stage.envs);
+  visit("runtime", stage.runtime);
+  GuestColumns(stage.shape, stage.saved, visit);
+}
+
+void Columns(BuildRecord& build, auto visit) {
+  visit("id", build.id);
+  visit("template_id", build.template_id);
+  visit("status", build.status);
+  visit("created_at_ms", build.created_at);
+  visit("updated_at_ms", build.updated_at);
+  visit("wanted_tags", build.wanted_tags);
+  visit("failed_step", build.failed_step);
+  visit("reason", build.reason);
+  Columns(build.stage, visit);
+  visit("started_artifact", Nullable{build.started.artifact});
+  visit("started_has_memory", build.started.has_memory);
+  visit("started_stored_bytes", build.started.stored_bytes);
+  visit("started_resident_bytes", build.started.resident_bytes);
+}
+
+void Columns(TagRecord& tag, auto visit) {
+  visit("name", tag.name);
+  visit("build_id", tag.build_id);
+  visit("created_at_ms", tag.created_at);
+}
+
+void Columns(CachedStage& entry, auto visit) {
+  visit("key", entry.key);
+  visit("used_at_ms", entry.used_at);
+  visit("image_bytes", entry.image_bytes);
+  Columns(entry.stage, visit);
+}
+
+void Columns(ImageRecord& image, auto visit) {
+  visit("name", image.name);
+  visit("file", image.file);
+  visit("bytes", image.bytes);
+  visit("created_at_ms", image.created_at);
 }
 
 void Columns(SecretRecord& secret, auto visit) {

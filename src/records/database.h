@@ -26,13 +26,13 @@ void Bind(SQLite::Statement& statement, int at, const Value& value) {
     value.text.empty() ? statement.bind(at) : statement.bind(at, value.text);
   } else if constexpr (std::is_same_v<Value, State>) {
     Bind(statement, at, NameOf(value));
-  } else if constexpr (std::is_same_v<Value, StringMap>) {
+  } else if constexpr (std::is_same_v<Value, StringMap> || std::is_same_v<Value, Runtime>) {
     Bind(statement, at, ToJson(value));
   } else if constexpr (std::is_same_v<Value, json::object>) {
     statement.bind(at, Serialize(value));
   } else if constexpr (std::is_same_v<Value, Time>) {
     Bind(statement, at, value.time_since_epoch());
-  } else if constexpr (std::is_integral_v<Value>) {
+  } else if constexpr (std::is_integral_v<Value> || std::is_enum_v<Value>) {
     statement.bind(at, static_cast<int64_t>(value));
   } else if constexpr (requires { value.count(); }) {
     Bind(statement, at, value.count());
@@ -56,6 +56,8 @@ void Read(const SQLite::Column& column, Value& value) {
     }
   } else if constexpr (std::is_same_v<Value, json::object>) {
     value = ParseObject(column.getString()).value();
+  } else if constexpr (std::is_same_v<Value, Runtime>) {
+    value = ParseRuntime(column.getString()).value();
   } else if constexpr (std::is_same_v<Value, Time>) {
     value = Time(std::chrono::milliseconds(column.getInt64()));
   } else {
@@ -117,6 +119,12 @@ class Database {
   Result<std::vector<Row>> Select(std::string_view from, const Values&... values) {
     return Query<Row>(fmt::format("SELECT {} FROM {}", fmt::join(ColumnNames<Row>(), ", "), from),
                       values...);
+  }
+
+  template <class Row, class... Values>
+  Result<std::optional<Row>> SelectOne(std::string_view from, const Values&... values) {
+    std::vector<Row> rows = TRY(Select<Row>(from, values...));
+    return rows.empty() ? std::nullopt : std::optional(std::move(rows.front()));
   }
 
   // Inserts the row, or replaces the one with the same first column.

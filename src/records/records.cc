@@ -8,16 +8,6 @@
 #include "records/schema.h"
 
 namespace berth::records {
-namespace {
-
-template <class Row>
-Result<std::optional<Row>> First(Result<std::vector<Row>> rows) {
-  std::vector<Row> found = TRY(std::move(rows));
-  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
-}
-
-}  // namespace
-
 Records::Records(std::unique_ptr<Database> database, UniqueFd log)
     : database_(std::move(database)), log_(std::move(log)) {}
 Records::Records(Records&&) noexcept = default;
@@ -42,9 +32,9 @@ Task<Result<>> Records::Sync() {
 Result<> Records::Scrub() { return database_->Execute("PRAGMA wal_checkpoint(TRUNCATE)"); }
 
 Result<std::string> Records::Setting(std::string_view name) {
-  return TRY(First(
-                 database_->Query<std::string>("SELECT value FROM settings WHERE name = ?", name)))
-      .value_or("");
+  const auto values =
+      TRY(database_->Query<std::string>("SELECT value FROM settings WHERE name = ?", name));
+  return values.empty() ? "" : values.front();
 }
 
 Result<> Records::SetSetting(std::string_view name, std::string_view value) {
@@ -79,11 +69,11 @@ Result<> Records::SetUsage(std::span<const SandboxRecord* const> sandboxes) {
 }
 
 Result<std::optional<SandboxRecord>> Records::FindSandbox(std::string_view id) {
-  return First(database_->Select<SandboxRecord>("sandboxes WHERE id = ?", id));
+  return database_->SelectOne<SandboxRecord>("sandboxes WHERE id = ?", id);
 }
 
 Result<std::optional<SandboxRecord>> Records::FindByIdempotencyKey(std::string_view key) {
-  return First(database_->Select<SandboxRecord>("sandboxes WHERE idempotency_key = ?", key));
+  return database_->SelectOne<SandboxRecord>("sandboxes WHERE idempotency_key = ?", key);
 }
 
 Result<std::vector<SandboxRecord>> Records::LiveSandboxes() {
@@ -118,7 +108,7 @@ Result<bool> Records::ForgetEndedBefore(Time time) {
 }
 
 Result<TemplateUse> Records::UseOfTemplate(std::string_view id) {
-  return TRY(First(database_->Select<TemplateUse>("template_use WHERE template_id = ?", id)))
+  return TRY(database_->SelectOne<TemplateUse>("template_use WHERE template_id = ?", id))
       .value_or(TemplateUse());
 }
 
@@ -134,8 +124,7 @@ Result<> Records::DeleteSnapshot(std::string_view id) {
 }
 
 Result<std::optional<SnapshotRecord>> Records::FindSnapshot(std::string_view id_or_name) {
-  return First(
-      database_->Select<SnapshotRecord>("snapshots WHERE id = ?1 OR name = ?1", id_or_name));
+  return database_->SelectOne<SnapshotRecord>("snapshots WHERE id = ?1 OR name = ?1", id_or_name);
 }
 
 Result<std::vector<SnapshotRecord>> Records::ListSnapshots(std::string_view sandbox_id,
@@ -154,16 +143,24 @@ Result<std::vector<SnapshotRecord>> Records::SnapshotsOf(std::string_view sandbo
 }
 
 Result<bool> Records::RefersTo(std::string_view artifact) {
-  return !TRY(database_->Query<int>("SELECT 1 FROM sandboxes WHERE artifact = ?1 UNION ALL "
-                                    "SELECT 1 FROM snapshots WHERE artifact = ?1",
-                                    artifact))
+  return !TRY(database_->Query<int>(
+                  "SELECT 1 FROM sandboxes WHERE artifact = ?1 UNION ALL "
+                  "SELECT 1 FROM sandboxes WHERE image = ?1 AND state <> 'ended' UNION ALL "
+                  "SELECT 1 FROM snapshots WHERE artifact = ?1 OR image = ?1 UNION ALL "
+                  "SELECT 1 FROM step_cache WHERE artifact = ?1 OR image = ?1 UNION ALL "
+                  "SELECT 1 FROM builds WHERE artifact = ?1 OR image = ?1 OR started_artifact = ?1 "
+                  "LIMIT 1",
+                  artifact))
               .empty();
 }
 
 Result<std::vector<std::string>> Records::ArtifactsInUse() {
   return database_->Query<std::string>(
       "WITH users AS (SELECT kit, image, artifact FROM sandboxes WHERE state <> 'ended' "
-      "UNION ALL SELECT kit, image, artifact FROM snapshots) "
+      "UNION ALL SELECT kit, image, artifact FROM snapshots "
+      "UNION ALL SELECT kit, image, artifact FROM step_cache "
+      "UNION ALL SELECT kit, image, artifact FROM builds WHERE image <> '' "
+      "UNION ALL SELECT kit, image, started_artifact FROM builds WHERE image <> '') "
       "SELECT kit FROM users UNION SELECT image FROM users UNION SELECT artifact FROM users");
 }
 
@@ -176,11 +173,11 @@ Result<> Records::DeleteSecret(std::string_view id) {
 }
 
 Result<std::optional<SecretRecord>> Records::FindSecret(std::string_view id_or_name) {
-  return First(database_->Select<SecretRecord>("secrets WHERE id = ?1 OR name = ?1", id_or_name));
+  return database_->SelectOne<SecretRecord>("secrets WHERE id = ?1 OR name = ?1", id_or_name);
 }
 
 Result<std::optional<SecretRecord>> Records::FindSecretByToken(std::string_view token) {
-  return First(database_->Select<SecretRecord>("secrets WHERE token = ?", token));
+  return database_->SelectOne<SecretRecord>("secrets WHERE token = ?", token);
 }
 
 Result<std::vector<SecretRecord>> Records::ListSecrets(const PageQuery& page) {

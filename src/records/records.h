@@ -9,11 +9,10 @@
 
 #include "base/async.h"
 #include "base/fd.h"
+#include "records/templates.h"
 #include "records/types.h"
 
 namespace berth::records {
-
-class Database;
 
 // Of each sandbox. Older ones are dropped.
 inline constexpr int64_t kMaxEvents = 10'000;
@@ -21,12 +20,6 @@ inline constexpr int64_t kMaxEvents = 10'000;
 struct TemplateUse {
   int64_t count = 0;
   Time last;
-};
-
-// Up to `limit` rows, newest first, from those before a time and id.
-struct PageQuery {
-  size_t limit = 100;
-  std::pair<Time, std::string> before = {kNever, ""};
 };
 
 // A write has reached the operating system when it returns, so it survives a crash of the server.
@@ -76,9 +69,11 @@ class Records {
   // Newest first.
   Result<std::vector<SnapshotRecord>> SnapshotsOf(std::string_view sandbox_id);
 
-  // Whether a snapshot or a sandbox is saved as this artifact.
+  Templates templates() { return Templates(*database_); }
+
+  // Whether any record needs this snapshot or image.
   Result<bool> RefersTo(std::string_view artifact);
-  // Those, and the kits and images of snapshots and live sandboxes.
+  // Those, and their kits.
   Result<std::vector<std::string>> ArtifactsInUse();
 
   // Adds it, or replaces the one with its id.

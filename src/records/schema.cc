@@ -121,6 +121,82 @@ constexpr std::array kMigrations = {R"(
     updated_at_ms BIGINT NOT NULL,
     sealed TEXT NOT NULL
   );
+)",
+                                    R"(
+  ALTER TABLE sandboxes ADD template_name TEXT NOT NULL DEFAULT '';
+  ALTER TABLE sandboxes ADD runtime TEXT NOT NULL DEFAULT '{}';
+  ALTER TABLE snapshots ADD runtime TEXT NOT NULL DEFAULT '{}';
+  CREATE INDEX live_sandboxes_by_image ON sandboxes (image) WHERE state <> 'ended';
+  CREATE INDEX snapshots_by_image ON snapshots (image);
+
+  CREATE TABLE templates (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    built_in INTEGER NOT NULL,
+    is_public INTEGER NOT NULL,
+    created_at_ms BIGINT NOT NULL,
+    updated_at_ms BIGINT NOT NULL
+  );
+  CREATE TABLE builds (
+    id TEXT PRIMARY KEY,
+    template_id TEXT NOT NULL,
+    status INTEGER NOT NULL,
+    created_at_ms BIGINT NOT NULL,
+    updated_at_ms BIGINT NOT NULL,
+    wanted_tags TEXT NOT NULL,
+    failed_step TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    envs TEXT NOT NULL,
+    runtime TEXT NOT NULL,
+    kit TEXT NOT NULL,
+    image TEXT NOT NULL,
+    vcpus INTEGER NOT NULL,
+    memory_mib INTEGER NOT NULL,
+    disk_mib INTEGER NOT NULL,
+    artifact TEXT,
+    has_memory INTEGER NOT NULL,
+    stored_bytes BIGINT NOT NULL,
+    resident_bytes BIGINT NOT NULL,
+    started_artifact TEXT,
+    started_has_memory INTEGER NOT NULL,
+    started_stored_bytes BIGINT NOT NULL,
+    started_resident_bytes BIGINT NOT NULL
+  );
+  CREATE INDEX builds_by_template ON builds (template_id, created_at_ms, id);
+  CREATE INDEX builds_by_image ON builds (image);
+  CREATE INDEX builds_by_artifact ON builds (artifact);
+  CREATE INDEX builds_by_started ON builds (started_artifact);
+  CREATE TABLE tags (
+    template_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    build_id TEXT NOT NULL,
+    created_at_ms BIGINT NOT NULL,
+    PRIMARY KEY (template_id, name)
+  );
+  CREATE TABLE step_cache (
+    key TEXT PRIMARY KEY,
+    used_at_ms BIGINT NOT NULL,
+    image_bytes BIGINT NOT NULL,
+    envs TEXT NOT NULL,
+    runtime TEXT NOT NULL,
+    kit TEXT NOT NULL,
+    image TEXT NOT NULL,
+    vcpus INTEGER NOT NULL,
+    memory_mib INTEGER NOT NULL,
+    disk_mib INTEGER NOT NULL,
+    artifact TEXT,
+    has_memory INTEGER NOT NULL,
+    stored_bytes BIGINT NOT NULL,
+    resident_bytes BIGINT NOT NULL
+  );
+  CREATE INDEX step_cache_by_image ON step_cache (image);
+  CREATE INDEX step_cache_by_artifact ON step_cache (artifact);
+  CREATE TABLE images (
+    name TEXT PRIMARY KEY,
+    file TEXT NOT NULL,
+    bytes BIGINT NOT NULL,
+    created_at_ms BIGINT NOT NULL
+  );
 )"};
 
 }  // namespace

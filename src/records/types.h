@@ -34,6 +34,26 @@ struct Saved {
   int64_t resident_bytes = 0;  // What it held as it was saved.
 };
 
+// How a template's sandboxes run. Their snapshots and forks inherit it.
+struct Runtime {
+  bool operator==(const Runtime&) const = default;
+
+  std::string user = "user";
+  std::string workdir;  // Empty for the user's home.
+  // These two run after each boot, as the user and in the folder that were the defaults when they
+  // were given.
+  std::string start_command;
+  std::string ready_command;
+  std::string start_user;
+  std::string start_workdir;
+  uint32_t max_vcpus = 0;  // Zero for the server's limit, as in the next.
+  uint32_t max_memory_mib = 0;
+};
+
+using berth::ToJson;
+json::object ToJson(const Runtime& runtime);
+Result<Runtime> ParseRuntime(std::string_view text);
+
 // What happens to a sandbox by itself. A zero duration means never.
 struct Policy {
   bool operator==(const Policy&) const = default;
@@ -68,6 +88,7 @@ struct SandboxRecord {
 
   std::string id;
   std::string template_id;
+  std::string template_name;  // Empty if it is known by its id.
   std::string access_token;
   State state = State::kRunning;
   uint32_t slot = 0;  // While it runs.
@@ -80,6 +101,7 @@ struct SandboxRecord {
   StringMap envs;             // Erased when it ends, as is the next.
   std::string network;        // Sealed.
   std::string traffic_token;  // Empty if its ports are public.
+  Runtime runtime;
   Policy policy;
   Usage usage;
   std::string idempotency_key;  // Empty if the create had none.
@@ -89,6 +111,7 @@ struct SandboxRecord {
 
 struct SnapshotRecord {
   bool operator==(const SnapshotRecord&) const = default;
+  std::string tagged_id() const { return id + ":default"; }
 
   std::string id;
   std::string name;  // "name:tag", or empty.
@@ -98,6 +121,64 @@ struct SnapshotRecord {
   StringMap envs;
   slot::Shape shape;
   Saved saved;
+  Runtime runtime;
+};
+
+struct TemplateRecord {
+  std::string id;
+  std::string name;
+  bool built_in = false;
+  bool is_public = false;
+  Time created_at;
+  Time updated_at;
+};
+
+// A file system with its settings: what a build has come to after some step.
+struct Stage {
+  StringMap envs;
+  Runtime runtime;
+  slot::Shape shape;
+  Saved saved;  // What has been written over the image, if anything has.
+};
+
+// The values are stored.
+enum class BuildStatus { kWaiting, kBuilding, kReady, kError };
+
+struct BuildRecord {
+  bool finished() const { return status >= BuildStatus::kReady; }
+
+  std::string id;
+  std::string template_id;
+  BuildStatus status = BuildStatus::kWaiting;
+  Time created_at;
+  Time updated_at;
+  std::string wanted_tags;  // Separated by commas. It gets them when it is ready.
+  std::string failed_step;
+  std::string reason;
+  Stage stage;    // Until it is ready, only the sizes count.
+  Saved started;  // The stage's memory, once its start command was ready.
+};
+
+struct TagRecord {
+  std::string name;
+  std::string build_id;
+  Time created_at;
+};
+
+// An entry of the step cache.
+struct CachedStage {
+  std::string key;
+  Time used_at;
+  int64_t image_bytes = 0;  // Zero unless a build made the image.
+  Stage stage;
+};
+
+// An archive that was loaded under an image's name.
+struct ImageRecord {
+  std::string name;
+  std::string file;
+  int64_t bytes = 0;
+  Time created_at;
 };
 
 struct SecretRecord {
@@ -116,6 +197,13 @@ inline std::string EgressLogOf(std::string_view sandbox_id) {
   return std::string(sandbox_id) + "/egress";
 }
 
+// Up to `limit` rows, newest first, from those before a time and id.
+struct PageQuery {
+  size_t limit = 100;
+  std::pair<Time, std::string> before = {kNever, ""};
+};
+
+// A build's log is a series of events under the build's id.
 struct Event {
   std::string sandbox_id;
   int64_t sequence = 0;  // From 1, for each sandbox.

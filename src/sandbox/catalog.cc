@@ -11,8 +11,9 @@ Task<Result<SnapshotRecord>> Catalog::Add(records::SandboxRecord source,
                                           bool rolling) {
   const auto replaced = CO_TRY(records_.FindSnapshot(name));
   const artifacts::Hold old = replaced ? Open(*replaced).hold : nullptr;
-  SnapshotRecord record{RandomId(20), std::move(name),        source.id,      rolling,
-                        Now(),        std::move(source.envs), snapshot.shape, snapshot.saved};
+  SnapshotRecord record{RandomId(20),   std::move(name), source.id,
+                        rolling,        Now(),           std::move(source.envs),
+                        snapshot.shape, snapshot.saved,  source.runtime};
   CO_TRY(records_.AddSnapshot(record));
   CO_TRY(co_await records_.Sync());
   co_return record;

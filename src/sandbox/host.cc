@@ -31,12 +31,18 @@ Task<Result<std::shared_ptr<Guest>>> Host::Launch(Snapshot snapshot,
   co_return guest;
 }
 
+Result<std::unique_ptr<egress::Gateway>> Host::OpenGateway(Guest& guest, egress::Context context) {
+  return std::make_unique<egress::Gateway>(executor, std::move(context),
+                                           TRY(guest.machine().Trap(slot::kTcpTrap)),
+                                           TRY(guest.machine().Trap(slot::kDnsTrap)));
+}
+
 Task<Result<>> Host::Bind(Guest& guest, const records::SandboxRecord& record, bool restored) {
   StringMap envs = record.envs;
   envs.insert({{"E2B_SANDBOX", "true"},
                {"E2B_SANDBOX_ID", record.id},
                {"E2B_TEMPLATE_ID", record.template_id}});
-  return guest.Init(launcher.source().user, std::move(envs), restored);
+  return guest.Init(record.runtime, std::move(envs), restored);
 }
 
 }  // namespace berth::sandbox

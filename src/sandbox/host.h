@@ -16,6 +16,7 @@ struct Host {
   Result<> CheckResize(const Snapshot& snapshot, slot::Size size);
   // Starts a guest as the sandbox of `record`. The snapshot must have been verified, or be new.
   Task<Result<std::shared_ptr<Guest>>> Launch(Snapshot snapshot, records::SandboxRecord record);
+  Result<std::unique_ptr<egress::Gateway>> OpenGateway(Guest& guest, egress::Context context);
   // Gives a guest the sandbox's variables, the time and entropy.
   Task<Result<>> Bind(Guest& guest, const records::SandboxRecord& record, bool restored = false);
 

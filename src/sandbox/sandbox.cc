@@ -47,9 +47,7 @@ Result<> Sandbox::OpenGateway() {
                  std::string_view kind, json::object detail) mutable {
     journal.Add(kind, std::move(detail));
   };
-  gateway_ = std::make_unique<egress::Gateway>(
-      host_.executor, egress::Context{host_.egress, {network_, &network_->egress}, log},
-      TRY(guest_->machine().Trap(slot::kTcpTrap)), TRY(guest_->machine().Trap(slot::kDnsTrap)));
+  gateway_ = TRY(host_.OpenGateway(*guest_, {host_.egress, {network_, &network_->egress}, log}));
   return {};
 }
 

@@ -39,6 +39,9 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   Sandbox(Host& host, records::SandboxRecord record, policy::Network network);
   // For one that runs: hands it its guest, whose counter stands at the record's `slot_cpu`.
   void Attach(std::shared_ptr<Guest> guest, launch::Seat seat);
+  // For one that has booted: runs its template's start command, and waits a while until it is
+  // ready.
+  Task<> StartServices();
   // Carries out its duties until it has ended.
   Task<> Supervise();
 

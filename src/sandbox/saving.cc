@@ -1,5 +1,6 @@
 // Moving a sandbox between memory and disk.
 #include "base/log.h"
+#include "launch/services.h"
 #include "sandbox/sandbox.h"
 
 namespace berth::sandbox {
@@ -74,11 +75,11 @@ Task<Result<SnapshotRecord>> Sandbox::TakeSnapshot(std::string name, bool memory
 }
 
 Task<Result<SnapshotRecord>> Sandbox::Publish(Snapshot snapshot, std::string name, bool rolling) {
-  if (snapshot.saved.stored_bytes == 0) CO_TRY(co_await host_.store.Seal(snapshot));
+  CO_TRY(co_await host_.store.Seal(snapshot));
   CO_TRY(CheckAlive());
   SnapshotRecord added = CO_TRY(co_await host_.catalog.Add(record_, snapshot, name, rolling));
   journal_.Add("snapshot",
-               {{"snapshotID", added.id + ":default"}, {"name", name}, {"rolling", rolling}});
+               {{"snapshotID", added.tagged_id()}, {"name", name}, {"rolling", rolling}});
   co_return added;
 }
 
@@ -114,7 +115,7 @@ Task<> Sandbox::Retire(bool pause) {
 Task<Result<>> Sandbox::Suspend(Change change, PauseOptions options) {
   CO_TRY(Next(state(), change));
   const auto record_as = [&](Snapshot snapshot) -> Task<Result<>> {
-    if (snapshot.saved.stored_bytes == 0) CO_TRY(co_await host_.store.Seal(snapshot));
+    CO_TRY(co_await host_.store.Seal(snapshot));
     SandboxRecord next = record_;
     next.slot = 0;
     next.saved = snapshot.saved;
@@ -185,8 +186,18 @@ Task<Result<>> Sandbox::RollBack(SnapshotRecord target) {
   CO_TRY(CheckAlive());
   SandboxRecord next = Woken();
   next.shape.size = snapshot.shape.size;
+  next.runtime = target.runtime;
   co_return co_await Replace(Change::kRollBack, std::move(snapshot), std::move(next),
-                             {{"snapshotID", target.id + ":default"}, {"name", target.name}});
+                             {{"snapshotID", target.tagged_id()}, {"name", target.name}});
+}
+
+// A disk that is damaged must still boot, so a failure only goes to the history.
+Task<> Sandbox::StartServices() {
+  const auto guest = guest_;
+  if (!guest || record_.runtime.start_command.empty()) co_return;
+  const Result<> started = co_await launch::StartServices(
+      *guest, record_.runtime, {.limit = host_.launcher.start_limit()}, [](std::string_view) {});
+  if (!started) journal_.Add("failed", {{"action", "start"}, {"error", started.error().message}});
 }
 
 // What it was before is let go only once the record names the new guest.
@@ -231,6 +242,7 @@ Task<Result<>> Sandbox::Replace(Change change, Snapshot snapshot, SandboxRecord 
   const Result<> replaced = co_await run();
   CO_TRY(CheckAlive());
   if (!replaced && change == Change::kResume) LetGo();  // It may have run past its snapshot.
+  if (replaced && !snapshot.saved.has_memory) co_await StartServices();
   co_return replaced;
 }
 

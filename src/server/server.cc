@@ -46,7 +46,6 @@ Task<Result<Foundations>> Found(records::Records opened, Surroundings& surroundi
   CO_TRY(co_await vault->Renew());
   tls::Authority egress = CO_TRY(vault->EgressAuthority());
   tls::Authority localhost = CO_TRY(vault->LocalhostAuthority());
-  surroundings.base.setup = {egress.Certificate(), egress.FileName()};
   const UniqueFd file = std::move(surroundings.certificate_file);
   CO_TRY(WriteAll(file.get(), localhost.Certificate()));
   CO_TRY(Check(ftruncate(file.get(), localhost.Certificate().size()), "write a certificate"));
@@ -69,8 +68,11 @@ class Server {
         store_(executor, helper, records_),
         catalog_(records_, store_),
         slots_(executor, helper),
-        launcher_(executor, slots_, store_, surroundings_.base,
-                  std::chrono::seconds(settings.start_seconds)),
+        launcher_(slots_, store_,
+                  {settings.base_size,
+                   {foundations_.egress_authority.Certificate(),
+                    foundations_.egress_authority.FileName()},
+                   std::chrono::seconds(settings.start_seconds)}),
         admission_(executor, settings.limits, std::move(gauge)),
         pool_(executor, launcher_, admission_, settings.limits),
         host_{executor,
@@ -84,7 +86,9 @@ class Server {
               *foundations_.vault,
               {dialer_, injector_, foundations_.egress_authority},
               std::chrono::seconds(settings.linger_seconds)},
-        fleet_(host_, slots_,
+        library_(host_, {settings.max_size, settings.preload}),
+        builder_(host_, library_, settings.builds, surroundings_.mirrors),
+        fleet_(host_, slots_, library_,
                {std::chrono::seconds(settings.idle_seconds),
                 std::chrono::hours(settings.history_hours)}),
         ingress_(fleet_),
@@ -94,15 +98,18 @@ class Server {
     api::e2b::AddSandboxRoutes(router_, fleet_, surroundings_.domain);
     api::e2b::AddLifecycleRoutes(router_, fleet_, surroundings_.domain);
     api::e2b::AddSnapshotRoutes(router_, fleet_);
-    api::e2b::AddTemplateRoutes(router_, fleet_);
+    api::e2b::AddTemplateRoutes(router_, fleet_, builder_);
+    api::e2b::AddBuildRoutes(router_, fleet_, builder_);
     api::e2b::AddSecretRoutes(router_, records_, *foundations_.vault);
     api::native::AddSandboxRoutes(router_, fleet_);
+    api::native::AddBuildRoutes(router_, library_, builder_);
     api::native::AddSecretRoutes(router_, records_, *foundations_.vault);
   }
 
   Task<Result<>> Run(UniqueFd listener, std::string engine) {
     Result<> outcome = co_await Start(std::move(engine));
     if (outcome) outcome = co_await Listen(std::move(listener));
+    co_await builder_.Stop();
     co_await fleet_.Stop();
     co_return outcome;
   }
@@ -117,6 +124,7 @@ class Server {
     const auto choice = CO_TRY(co_await ChooseEngine(engine, kept, surroundings_.kvm, try_engine));
     CO_TRY(records_.SetSetting(kEngineSetting, choice.engine));
     LogInfo("engine: {}, because {}", choice.engine, choice.reason);
+    CO_TRY(builder_.Start());
     co_return co_await fleet_.Start();
   }
 
@@ -167,6 +175,8 @@ class Server {
   launch::Admission admission_;
   launch::Pool pool_;
   sandbox::Host host_;
+  templates::Library library_;
+  builder::Builder builder_;
   fleet::Fleet fleet_;
   ingress::Ingress ingress_;
   api::Router router_;
@@ -207,12 +217,13 @@ Task<Result<>> PruneWith(const DataFolder& folder, engine::HelperClient& helper)
   for (const auto& record : live) ended = ended ? end(record) : ended;
   co_await store.Drain();
   CO_TRY(ended);
+  CO_TRY(templates::DropRemakable(records->templates()));
   CO_TRY(co_await store.Sweep());
   fmt::print("Ended {} sandboxes.\n", live.size());
   if (CO_TRY(records->ArtifactsInUse()).empty()) {
     CO_TRY(records->SetSetting(kEngineSetting, ""));  // Nothing of that engine is left.
   } else {
-    fmt::print("Snapshots are kept, in the data folder.\n");
+    fmt::print("Snapshots and templates are kept, in the data folder.\n");
   }
   co_return Ok();
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/fd.h"
+#include "builder/context.h"
 #include "fleet/fleet.h"
 
 namespace berth::server {
@@ -17,6 +18,9 @@ struct Settings {
   slot::Size base_size{.vcpus = 2, .memory_mib = 512, .disk_mib = 10 * 1024};
   slot::Size max_size{.vcpus = 8, .memory_mib = 8 * 1024};
   launch::Limits limits = DefaultLimits();
+  std::vector<std::string> preload = {std::string(slot::kBuiltInTemplates.back())};
+  builder::Settings builds;
+  std::vector<std::string> registry_mirrors;
   std::string domain;
   fs::path tls_certificate;
   fs::path tls_key;

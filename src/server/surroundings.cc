@@ -1,10 +1,7 @@
 #include "server/surroundings.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
-#include "base/random.h"
-#include "crypto/digest.h"
 #include "server/engine_choice.h"
 
 namespace berth::server {
@@ -12,23 +9,12 @@ namespace {
 
 constexpr const char* kSystemAuthorities = "/etc/ssl/certs/ca-certificates.crt";
 
-Result<launch::Template> BaseTemplate(const Settings& settings) {
-  const fs::path image = settings.helper.programs / "images/base.erofs";
-  struct stat status{};
-  TRY(Check(stat(image.c_str(), &status), "scripts/build has not made {}", image.native()));
-  // Shaped as a UUID, and the same for as long as the image is.
-  const std::string hex = Hex(Sha256(fmt::format("{} {}", status.st_mtime, status.st_size)));
-  return launch::Template{
-      .id = "base",
-      .build_id = fmt::format("{}-{}-8{}-8{}-{}", hex.substr(0, 8), hex.substr(8, 4),
-                              hex.substr(12, 3), hex.substr(15, 3), hex.substr(18, 12)),
-      .built_at = Time(std::chrono::seconds(status.st_mtime)),
-      .size = settings.base_size,
-      .max_size = {std::max(settings.max_size.vcpus, settings.base_size.vcpus),
-                   std::max(settings.max_size.memory_mib, settings.base_size.memory_mib),
-                   settings.base_size.disk_mib},
-      .user = "user",
-      .warm_up = "python -c 'import json, os, re' && node -e 0 && git --version && ls | cat"};
+Result<> RequireImages(const Settings& settings) {
+  for (const std::string_view name : slot::kBuiltInTemplates) {
+    const fs::path image = settings.helper.programs / fmt::format("images/{}.erofs", name);
+    TRY(Check(access(image.c_str(), F_OK), "scripts/build has not made {}", image.native()));
+  }
+  return {};
 }
 
 // Says which file an error is about.
@@ -108,8 +94,9 @@ Result<Surroundings> Surroundings::Read(const Settings& settings, const DataFold
     return Fail(Code::kInvalidArgument, "--domain '{}' is not a host name, with or without a port",
                 settings.domain);
   }
+  TRY(RequireImages(settings));
   return Surroundings{
-      TRY(BaseTemplate(settings)),
+      TRY(builder::ParseMirrors(settings.registry_mirrors)),
       CheckKvm(TRY(ReadFile("/proc/cpuinfo")), "/dev/kvm"),
       TRY(ReadFile("/proc/sys/kernel/random/boot_id")),
       settings.domain.empty() ? fmt::format("localhost:{}", listening.port()) : settings.domain,

@@ -10,7 +10,7 @@ struct Surroundings {
   static Result<Surroundings> Read(const Settings& settings, const DataFolder& folder,
                                    const http::Endpoint& listening);
 
-  launch::Template base;
+  builder::Mirrors mirrors;
   Result<> kvm;
   std::string boot_id;
   std::string domain;

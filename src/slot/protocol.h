@@ -37,6 +37,11 @@ class Name {
 };
 
 inline constexpr std::string_view kSnapshotPrefix = "snapshot-";
+inline constexpr std::string_view kImagePrefix = "image-";
+
+// Each has an image among the programs.
+inline constexpr std::array<std::string_view, 2> kBuiltInTemplates = {"base",
+                                                                      "code-interpreter-v1"};
 
 enum class EngineKind : uint32_t { kGvisor, kFirecracker };
 
@@ -48,13 +53,15 @@ struct Parts {
 
 enum class Verb : uint32_t {
   kClaim,         // Replies with the uid that the server is to run as.
-  kInstall,       // Makes `engine` the one in use. Replies with the names of its kit and the image.
+  kInstall,       // Makes `engine` the one in use. Replies with the names of its kit and of the
+                  // images of kBuiltInTemplates.
   kPublish,       // Moves the data folder's `env` file into place.
   kGauges,        // Returns the memory files of all slots together, and /proc/meminfo.
   kShuttingDown,  // Replies "yes" if the host is.
 
   kListArtifacts,  // Returns a file of their names.
-  kSeal,           // Makes `artifact`, a snapshot, durable and checkable. Replies with its bytes.
+  kCreateImage,    // Returns the empty file of a new image, `artifact`.
+  kSeal,           // Makes `artifact` durable, and a snapshot checkable. Replies with its bytes.
   kVerify,         // Checks that `parts` of a sealed snapshot are whole and can be used here.
   kRemove,         // Deletes `artifact`.
 

@@ -9,8 +9,10 @@ from e2b import Sandbox
 
 pytest.register_assert_rewrite("harness")
 
+from harness import images  # noqa: E402
 from harness.clock import allow  # noqa: E402
 from harness.internet import Internet  # noqa: E402
+from harness.registry import Builder, Registry  # noqa: E402
 from harness.server import Server  # noqa: E402
 from harness.settings import BERTH, ENGINE, LONG, SLOWDOWN, sized  # noqa: E402
 from harness.wire import Envd  # noqa: E402
@@ -124,6 +126,38 @@ def new_server() -> Iterator[Callable[..., Server]]:
             return server
 
         yield make
+
+
+@pytest.fixture(scope="session")
+def registry(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Registry]:
+    """Open to all, and holding `debian` from the start."""
+    with Registry(tmp_path_factory.mktemp("registry")) as registry:
+        registry.push(images.debian(), name="debian")
+        yield registry
+
+
+@pytest.fixture(scope="session")
+def shared_build_server(registry: Registry, shared_internet: Internet) -> Iterator[Server]:
+    yield from run_server(pool_size=0, **registry.flags, **shared_internet.flags)
+
+
+@pytest.fixture
+def build_server(shared_build_server: Server, internet: Internet) -> Iterator[Server]:
+    """A shared server that pulls from `registry` and reaches the mocks. Its templates stay."""
+    yield from lend(shared_build_server)
+
+
+@pytest.fixture
+def builder(build_server: Server) -> Iterator[Builder]:
+    builder = Builder(build_server)
+    yield builder
+    builder.cancel_all()
+
+
+@pytest.fixture
+def new_builder(new_server: Callable[..., Server], registry: Registry) -> Callable[..., Builder]:
+    """Starts servers of the test's own that pull from `registry`."""
+    return lambda **flags: Builder(new_server(**registry.flags, **flags).start())
 
 
 @pytest.fixture

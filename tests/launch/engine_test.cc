@@ -50,6 +50,11 @@ class EngineTest : public testing::Test {
     co_return guest;
   }
 
+  static Task<Result<>> Shell(Guest& guest, std::string line,
+                              std::chrono::seconds limit = kCallLimit) {
+    return guest.Check(Command::Login(std::move(line), "user"), limit);
+  }
+
   fs::path FolderOf(const Snapshot& snapshot) const {
     return folder_.path() / "host/artifacts" / snapshot.saved.artifact;
   }
@@ -79,15 +84,12 @@ class EngineTest : public testing::Test {
   engine::Slots slots_{loop_.get_executor(), helper_};
   records::Records records_ = Must(records::Records::Open(folder_.path() / "records.db"));
   artifacts::Store store_{loop_.get_executor(), helper_, records_};
-  Launcher launcher_{loop_.get_executor(),
-                     slots_,
+  Launcher launcher_{slots_,
                      store_,
-                     {.id = "base",
-                      .size = kSize,
-                      .user = "user",
+                     {.base_size = kSize,
+                      .start_limit = 120s,
                       .warm_up = "echo saved | tee on-disk >/dev/shm/in-memory; "
-                                 "sleep 9999 >/dev/null 2>&1 &"},
-                     120s};
+                                 "sleep 9999 >/dev/null 2>&1 &"}};
 };
 
 TEST_F(EngineTest, ClonesInheritDiskMemoryAndProcessesAndThenPartWays) {
@@ -96,11 +98,11 @@ TEST_F(EngineTest, ClonesInheritDiskMemoryAndProcessesAndThenPartWays) {
     const auto two = co_await Launch();
     const std::string inherited =
         "grep saved on-disk && grep saved /dev/shm/in-memory && pgrep -x sleep";
-    Must(co_await one->Warm(inherited));
-    Must(co_await one->Warm("echo new | tee on-disk >/dev/shm/in-memory; pkill -x sleep; sync"));
-    EXPECT_FALSE(co_await one->Warm(inherited));
-    Must(co_await two->Warm(inherited));
-    Must(co_await (co_await Launch())->Warm(inherited));
+    Must(co_await Shell(*one, inherited));
+    Must(co_await Shell(*one, "echo new | tee on-disk >/dev/shm/in-memory; pkill -x sleep; sync"));
+    EXPECT_FALSE(co_await Shell(*one, inherited));
+    Must(co_await Shell(*two, inherited));
+    Must(co_await Shell(*(co_await Launch()), inherited));
   });
 }
 
@@ -110,7 +112,7 @@ TEST_F(EngineTest, EachOfSeveralSnapshotsHoldsItsOwnMomentAndItsDiskBootsAlone) 
     Must(co_await launcher_.engine().Thaw(guest->machine()));  // It was not frozen.
     std::vector<Snapshot> snapshots;
     for (int i = 0; i < 2; ++i) {
-      Must(co_await guest->Warm(fmt::format("echo {} | tee -a on-disk >>/dev/shm/in-memory", i)));
+      Must(co_await Shell(*guest, fmt::format("echo {} | tee -a on-disk >>/dev/shm/in-memory", i)));
       snapshots.push_back(co_await Save(*guest));
     }
     for (const auto& [index, lines] : {std::pair{0, "saved 0"}, {1, "saved 0 1"}}) {
@@ -119,11 +121,12 @@ TEST_F(EngineTest, EachOfSeveralSnapshotsHoldsItsOwnMomentAndItsDiskBootsAlone) 
       };
       Must(co_await store_.Verify(snapshots[index]));
       const auto restored = Must(co_await launcher_.Restore(snapshots[index]));
-      Must(co_await restored->Init("user", {}));
-      Must(co_await restored->Warm(holds("on-disk") + " && " + holds("/dev/shm/in-memory")));
+      Must(co_await restored->Init({}, {}));
+      Must(co_await Shell(*restored, holds("on-disk") + " && " + holds("/dev/shm/in-memory")));
       const auto booted = Must(co_await launcher_.Boot(snapshots[index]));
       Must(co_await launcher_.Warm(*booted));
-      Must(co_await booted->Warm(holds("on-disk") + " && ! pgrep -x sleep && [ ! -e /dev/shm/* ]"));
+      Must(co_await Shell(*booted,
+                          holds("on-disk") + " && ! pgrep -x sleep && [ ! -e /dev/shm/* ]"));
     }
   });
 }
@@ -162,7 +165,7 @@ TEST_F(EngineTest, AGuestThatNeverAnswersIsGivenUp) {
 TEST_F(EngineTest, ARunningGuestCanBeAdopted) {
   OnEngine([&]() -> Task<> {
     const auto first = co_await Launch();
-    Must(co_await first->Warm("touch mark"));
+    Must(co_await Shell(*first, "touch mark"));
     co_await slots_.Drain();
     auto left = Must(co_await slots_.Adopt({first->machine().slot()}));
     Guest adopted(std::move(left.machines.at(0)), {});

@@ -41,23 +41,28 @@ Result<records::Policy> ParsePolicy(const json::object& body, int64_t default_ti
   return policy;
 }
 
-// Sets the request's snapshot or template, with its size.
+// Sets the request's build or snapshot, and what the sandbox inherits from it.
 Result<> FindSource(fleet::Fleet& fleet, std::string_view reference,
                     fleet::CreateRequest& request) {
-  if (reference == "code-interpreter-v1") return Unbuilt("the code interpreter");
-  if (reference == "mcp-gateway") return Unbuilt("the MCP gateway");
-  const auto source = FindTemplate(fleet, reference);
-  if (source) {
-    request.record.template_id = (*source)->id;
-    request.record.shape.size = (*source)->size;
+  records::SandboxRecord& record = request.record;
+  const auto inherit = [&](const auto& source) {
+    record.envs.insert(source.envs.begin(), source.envs.end());
+    record.runtime = source.runtime;
+    record.shape.size = source.shape.size;
+  };
+  auto usable = fleet.library().Resolve(reference);
+  if (usable) {
+    record.template_id = usable->source.id;
+    record.template_name = usable->source.name;
+    inherit(request.build.emplace(std::move(usable->build)).stage);
     return {};
   }
   const auto snapshot = FindSnapshot(fleet, reference);
+  if (!snapshot && reference == "mcp-gateway") return Unbuilt("the MCP gateway");
   if (!snapshot)
-    return Failure(snapshot.error().code == Code::kNotFound ? source.error() : snapshot.error());
-  request.snapshot = *snapshot;
-  request.record.template_id = snapshot->id;
-  request.record.shape.size = snapshot->shape.size;
+    return Failure(snapshot.error().code == Code::kNotFound ? usable.error() : snapshot.error());
+  record.template_id = snapshot->id;
+  inherit(request.snapshot.emplace(*snapshot));
   return {};
 }
 
@@ -105,14 +110,15 @@ Result<std::chrono::seconds> ParseRetention(const json::object& body) {
 Result<fleet::CreateRequest> ParseCreate(fleet::Fleet& fleet, const json::object& body,
                                          int64_t default_timeout) {
   fleet::CreateRequest request;
-  TRY(FindSource(fleet, TRY(Required<std::string>(body, "templateID")), request));
   records::SandboxRecord& record = request.record;
+  record.envs = TRY(OptionalOr<StringMap>(body, "envVars"));
+  TRY(CheckVariables(record.envs));
+  TRY(FindSource(fleet, TRY(Required<std::string>(body, "templateID")), request));
   record.policy = TRY(ParsePolicy(body, default_timeout));
   record.policy.idle_timeout = fleet.settings().idle_timeout;
   record.metadata = TRY(OptionalOr<StringMap>(body, "metadata"));
-  record.envs = TRY(OptionalOr<StringMap>(body, "envVars"));
-  TRY(CheckVariables(record.envs));
-  record.shape.size = TRY(ParseSize(body, record.shape.size, fleet.base().max_size));
+  record.shape.size =
+      TRY(ParseSize(body, record.shape.size, fleet.library().MaxSize(record.runtime)));
   TRY(Optional<bool>(body, "secure"));  // Every sandbox is, since signed URLs find it by its token.
   const policy::Network network = TRY(ParseNetwork(body));
   record.network = fleet.host().vault.Seal(network);

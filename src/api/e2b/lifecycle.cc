@@ -16,11 +16,13 @@ constexpr int64_t kMaxForks = 100;
 
 Task<Result<Response>> Connect(Fleet& fleet, std::string_view domain, int64_t default_timeout,
                                Call& call) {
+  slot::Size most;
   const sandbox::ResumeOptions options{
       .timeout = CO_TRY(ParseSeconds(call.body, "timeout", default_timeout, /*least=*/0)),
       .memory = CO_TRY(OptionalOr<bool>(call.body, "memory", true)),
-      .resize = [&](slot::Size size) { return ParseSize(call.body, size, fleet.base().max_size); }};
+      .resize = [&](slot::Size size) { return ParseSize(call.body, size, most); }};
   const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  most = fleet.library().MaxSize(sandbox->record().runtime);
   const Result<bool> resumed = co_await sandbox->Connect(options);
   if (!resumed && resumed.error().code == Code::kBadGateway && options.memory) {
     co_return Conflict("sandbox_snapshot_guest_agent_unresponsive",

@@ -3,6 +3,7 @@
 
 #include "api/lookup.h"
 #include "api/router.h"
+#include "builder/builder.h"
 
 namespace berth::api::e2b {
 
@@ -13,9 +14,10 @@ void AddSnapshotRoutes(Router& router, fleet::Fleet& fleet);
 void AddSecretRoutes(Router& router, records::Records& records, secrets::Vault& vault);
 // Metrics and logs.
 void AddMonitoringRoutes(Router& router, fleet::Fleet& fleet);
-void AddTemplateRoutes(Router& router, fleet::Fleet& fleet);
+void AddTemplateRoutes(Router& router, fleet::Fleet& fleet, builder::Builder& builder);
+void AddBuildRoutes(Router& router, fleet::Fleet& fleet, builder::Builder& builder);
 
-// Takes an id, a name, "name:tag" or "name:<build id>".
-Result<const launch::Template*> FindTemplate(const fleet::Fleet& fleet, std::string_view reference);
+// The field `tags`, which may be absent.
+Result<std::vector<std::string>> ParseTags(const json::object& body);
 
 }  // namespace berth::api::e2b

@@ -98,11 +98,9 @@ class Sandboxes {
 
   Response Reply(const Call& call, ListQuery query) const {
     if (const auto reference = call.exchange.target.Query("template")) {
-      const auto source = FindTemplate(fleet_, *reference);
+      const auto source = fleet_.library().Find(*reference);
       const auto snapshot = FindSnapshot(fleet_, *reference);
-      query.template_id = source     ? (*source)->id
-                          : snapshot ? snapshot->id
-                                     : std::string(*reference);
+      query.template_id = source ? source->id : snapshot ? snapshot->id : std::string(*reference);
     }
     return query.paging.Reply(query.Select(fleet_.Live()), PositionOf,
                               [](const SandboxRecord* record) { return Listed(*record); });

@@ -1,106 +1,187 @@
+// Listing, tagging and deleting templates.
 #include "api/e2b/routes.h"
-#include "wire/guest.h"
+#include "api/e2b/template_views.h"
+#include "api/paging.h"
 
 namespace berth::api::e2b {
 namespace {
 
-using launch::Template;
+using fleet::Fleet;
+using http::JsonResponse;
+using http::Response;
+using records::BuildRecord;
+using records::TemplateRecord;
 
-constexpr std::string_view kDefaultTag = "default";
+constexpr size_t kAll = std::numeric_limits<int32_t>::max();
 
-json::object BuildJson(const Template& source) {
-  const std::string built_at = FormatTime(source.built_at);
-  return {{"buildID", source.build_id},
-          {"status", "ready"},
-          {"createdAt", built_at},
-          {"updatedAt", built_at},
-          {"finishedAt", built_at},
-          {"cpuCount", source.size.vcpus},
-          {"memoryMB", source.size.memory_mib},
-          {"maxCpuCount", source.max_size.vcpus},
-          {"maxMemoryMB", source.max_size.memory_mib},
-          {"diskSizeMB", source.size.disk_mib},
-          {"envdVersion", wire::kEnvdVersion},
-          {"tags", json::array{kDefaultTag}}};
+Result<TemplateRecord> FindChangeable(Fleet& fleet, std::string_view reference) {
+  TemplateRecord source = TRY(fleet.library().Find(reference));
+  if (!source.built_in) return source;
+  return Fail(Code::kInvalidArgument, "a built-in template cannot be changed or deleted");
 }
 
-// One object with the members of both the listed and the detailed form.
-json::object TemplateJson(const Template& source, const records::TemplateUse& use) {
-  json::object object = BuildJson(source);
-  for (const char* of_a_build : {"status", "finishedAt", "tags"}) object.erase(of_a_build);
-  object.insert({{"templateID", source.id},
-                 {"names", json::array{source.id}},
-                 {"aliases", json::array{source.id}},
-                 {"public", true},
-                 {"isDefault", true},
-                 {"createdBy", nullptr},
-                 {"lastSpawnedAt", use.count > 0 ? json::value(FormatTime(use.last)) : nullptr},
-                 {"spawnCount", use.count},
-                 {"buildCount", 1},
-                 {"buildStatus", "ready"},
-                 {"defaultBuild", BuildJson(source)}});
-  return object;
+Result<Response> List(Fleet& fleet, bool paged, Call& call) {
+  Paging paging = TRY(Paging::Parse(call.exchange.target));
+  if (!paged) paging.limit = kAll;
+  std::vector<std::pair<Position, json::object>> rows;
+  for (const TemplateRecord& source : TRY(fleet.library().records().List(paging.Query()))) {
+    rows.emplace_back(Position(source.created_at, source.id), TRY(TemplateView(fleet, source)));
+  }
+  return paging.Reply(
+      rows, [](const auto& row) { return row.first; }, [](const auto& row) { return row.second; });
 }
 
-// Whether a comma-separated filter is absent or lists `value`.
-bool Admits(const Call& call, std::string_view filter, std::string_view value) {
-  const auto list = call.exchange.target.Query(filter);
-  return !list || std::ranges::count(Split(*list, ','), value) > 0;
+Result<Response> ListBuilds(Fleet& fleet, Call& call) {
+  const Paging paging = TRY(Paging::Parse(call.exchange.target));
+  const TemplateRecord source = TRY(fleet.library().Find(call.id));
+  const auto tags = TRY(fleet.library().records().TagsOf(source.id));
+  // Whether a comma-separated filter is absent or lists `value`.
+  const auto admits = [&](std::string_view filter, std::string_view value) {
+    const auto list = call.exchange.target.Query(filter);
+    return !list || std::ranges::count(Split(*list, ','), value) > 0;
+  };
+  auto builds = TRY(fleet.library().records().BuildsOf(source.id, {kAll, paging.Query().before}));
+  std::erase_if(builds, [&](const BuildRecord& build) {
+    const auto wanted = [&](const auto& tag) {
+      return tag.build_id == build.id && admits("tags", tag.name);
+    };
+    return !admits("statuses", NameOf(build.status)) ||
+           (call.exchange.target.Query("tags") && std::ranges::none_of(tags, wanted));
+  });
+  return paging.Reply(
+      builds, [](const BuildRecord& build) { return Position(build.created_at, build.id); },
+      [&](const BuildRecord& build) { return BuildView(fleet.library(), build, tags); });
+}
+
+Result<Response> Get(Fleet& fleet, Call& call) {
+  return JsonResponse(200, TRY(TemplateView(fleet, TRY(fleet.library().Find(call.id)))));
+}
+
+Result<Response> GetWithBuilds(Fleet& fleet, Call& call) {
+  json::object view = TRY(TemplateView(fleet, TRY(fleet.library().Find(call.id))));
+  Response page = TRY(ListBuilds(fleet, call));
+  view["builds"] = TRY(ParseObject(fmt::format(R"({{"page":{}}})", page.body))).at("page");
+  page.body = Serialize(view);
+  return page;
+}
+
+// A template exists once a sandbox can be made from it.
+Result<Response> Exists(Fleet& fleet, Call& call) {
+  if (const auto snapshot = FindSnapshot(fleet, call.id)) {
+    return JsonResponse(200, json::object{{"templateID", snapshot->id}, {"public", false}});
+  }
+  const TemplateRecord source = TRY(fleet.library().Find(call.id));
+  if (!templates::Reference::Split(call.id).tag.empty() ||
+      TRY(fleet.library().records().CountBuilds(source.id, records::BuildStatus::kReady)) == 0) {
+    TRY(fleet.library().Resolve(call.id));
+  }
+  return JsonResponse(200, TemplateNames(source));
+}
+
+Task<Result<Response>> Update(Fleet& fleet, Call& call) {
+  TemplateRecord source = CO_TRY(FindChangeable(fleet, call.id));
+  source.is_public = CO_TRY(OptionalOr<bool>(call.body, "public", source.is_public));
+  source.updated_at = Now();
+  CO_TRY(fleet.library().records().Put(source));
+  CO_TRY(co_await fleet.host().records.Sync());
+  co_return JsonResponse(200, TemplateNames(source));
+}
+
+Result<Response> ListTags(Fleet& fleet, Call& call) {
+  json::array views;
+  for (const auto& tag :
+       TRY(fleet.library().records().TagsOf(TRY(fleet.library().Find(call.id)).id))) {
+    views.push_back(json::object{
+        {"tag", tag.name}, {"buildID", tag.build_id}, {"createdAt", FormatTime(tag.created_at)}});
+  }
+  return JsonResponse(200, std::move(views));
+}
+
+Result<std::vector<std::string>> RequiredTags(const json::object& body) {
+  auto tags = TRY(ParseTags(body));
+  if (tags.empty()) return Fail(Code::kInvalidArgument, "'tags' must have at least one tag");
+  return tags;
+}
+
+Task<Result<Response>> AssignTags(Fleet& fleet, Call& call) {
+  const auto target = CO_TRY(Required<std::string>(call.body, "target"));
+  const auto tags = CO_TRY(RequiredTags(call.body));
+  CO_TRY(FindChangeable(fleet, target));
+  const BuildRecord build = CO_TRY(fleet.library().Resolve(target)).build;
+  CO_TRY(fleet.library().records().SetTags(build, tags));
+  CO_TRY(co_await fleet.host().records.Sync());
+  co_return JsonResponse(
+      201, json::object{{"buildID", build.id}, {"tags", json::array(tags.begin(), tags.end())}});
+}
+
+Task<Result<Response>> RemoveTags(Fleet& fleet, Call& call) {
+  const auto tags = CO_TRY(RequiredTags(call.body));
+  const TemplateRecord source =
+      CO_TRY(FindChangeable(fleet, CO_TRY(Required<std::string>(call.body, "name"))));
+  if (std::ranges::count(tags, templates::kDefaultTag) > 0) {
+    co_return Fail(Code::kInvalidArgument, "the tag 'default' cannot be removed");
+  }
+  CO_TRY(fleet.library().records().DeleteTags(source.id, tags));
+  CO_TRY(co_await fleet.host().records.Sync());
+  co_return Response{204};
+}
+
+Result<> CheckUnused(Fleet& fleet, std::string_view id) {
+  for (const records::SandboxRecord* sandbox : fleet.Live()) {
+    if (sandbox->template_id != id) continue;
+    return Fail(Code::kInvalidArgument, "sandbox '{}' was made from it; kill that first",
+                sandbox->id);
+  }
+  return {};
+}
+
+// It also deletes snapshots.
+Task<Result<Response>> Delete(Fleet& fleet, builder::Builder& builder, Call& call) {
+  if (const auto snapshot = FindSnapshot(fleet, call.id)) {
+    CO_TRY(CheckUnused(fleet, snapshot->id));
+    CO_TRY(fleet.host().catalog.Delete(*snapshot));
+    CO_TRY(co_await fleet.host().records.Sync());
+    co_return Response{204};
+  }
+  const TemplateRecord source = CO_TRY(FindChangeable(fleet, call.id));
+  if (const auto tag = templates::Reference::Split(call.id).tag; !tag.empty()) {
+    CO_TRY(fleet.library().Resolve(call.id));
+    co_return Fail(Code::kInvalidArgument,
+                   "this would delete every tag; give the name alone, or remove the tag '{}'", tag);
+  }
+  CO_TRY(CheckUnused(fleet, source.id));
+  co_await builder.CancelAllOf(source.id);
+  CO_TRY(co_await fleet.library().Delete(source));
+  co_return Response{204};
 }
 
 }  // namespace
 
-Result<const Template*> FindTemplate(const fleet::Fleet& fleet, std::string_view reference) {
-  const auto [name, tag] = Cut(reference, ':');
-  const Template& base = fleet.base();
-  if (name != base.id) {
-    return Fail(Code::kNotFound,
-                "template or snapshot '{}' does not exist; this server's template is '{}'",
-                reference, base.id);
-  }
-  if (!tag.empty() && tag != kDefaultTag && tag != base.build_id) {
-    return Fail(Code::kNotFound, "tag '{}' does not exist for template '{}'", tag, name);
-  }
-  return &base;
+Result<std::vector<std::string>> ParseTags(const json::object& body) {
+  constexpr size_t kMaxTags = 100;
+  auto tags = TRY(OptionalOr<std::vector<std::string>>(body, "tags"));
+  if (tags.size() > kMaxTags)
+    return Fail(Code::kInvalidArgument, "a call takes up to {} tags", kMaxTags);
+  for (const std::string& tag : tags) TRY(templates::CheckTag(tag));
+  return tags;
 }
 
-void AddTemplateRoutes(Router& router, fleet::Fleet& fleet) {
-  records::Records& records = fleet.host().records;
-  // Adds a GET route that describes the template that its path names, or else `base`.
-  const auto describe = [&](std::string_view path, auto view) {
-    router.Add(fmt::format("GET {}", path), [&fleet, view](Call& call) -> Result<http::Response> {
-      const Template* source = call.id.empty() ? &fleet.base() : TRY(FindTemplate(fleet, call.id));
-      return http::JsonResponse(200, TRY(view(*source, call)));
-    });
+void AddTemplateRoutes(Router& router, Fleet& fleet, builder::Builder& builder) {
+  const auto add = [&](std::string_view route, auto handler, auto... more) {
+    router.Add(route, std::bind_front(handler, std::ref(fleet), more...));
   };
-  const auto detail = [&records](const Template& source, const Call&) -> Result<json::value> {
-    return TemplateJson(source, TRY(records.UseOfTemplate(source.id)));
-  };
-  const auto list = [detail](const Template& source, const Call& call) -> Result<json::value> {
-    return json::array{TRY(detail(source, call))};
-  };
-  describe("/templates", list);
-  describe("/v2/templates", list);
-  describe("/v2/templates/{id}", detail);
-  router.Add("GET /templates/aliases/{id}", [&fleet](Call& call) -> Result<http::Response> {
-    const auto snapshot = FindSnapshot(fleet, call.id);
-    const std::string id = snapshot ? snapshot->id : TRY(FindTemplate(fleet, call.id))->id;
-    return http::JsonResponse(200, json::object{{"templateID", id}, {"public", !snapshot}});
-  });
-  describe("/templates/{id}/tags", [](const Template& source, const Call&) -> Result<json::value> {
-    return json::array{json::object{{"tag", kDefaultTag},
-                                    {"buildID", source.build_id},
-                                    {"createdAt", FormatTime(source.built_at)}}};
-  });
-  describe("/templates/{id}/builds",
-           [](const Template& source, const Call& call) -> Result<json::value> {
-             const bool wanted =
-                 Admits(call, "statuses", "ready") && Admits(call, "tags", kDefaultTag);
-             return wanted ? json::array{BuildJson(source)} : json::array();
-           });
-  for (const char* route : {"* /templates/*", "* /v2/templates/*", "* /v3/templates/*"}) {
-    router.AddUnbuilt(route, "building or changing templates");
-  }
+  add("GET /templates", List, /*paged=*/false);
+  add("GET /v2/templates", List, /*paged=*/true);
+  add("GET /templates/aliases/{id}", Exists);
+  add("POST /templates/tags", AssignTags);
+  add("DELETE /templates/tags", RemoveTags);
+  add("GET /templates/{id}", GetWithBuilds);
+  add("GET /v2/templates/{id}", Get);
+  add("PATCH /templates/{id}", Update);
+  add("PATCH /v2/templates/{id}", Update);
+  add("DELETE /templates/{id}", Delete, std::ref(builder));
+  add("GET /templates/{id}/tags", ListTags);
+  add("GET /templates/{id}/builds", ListBuilds);
 }
 
 }  // namespace berth::api::e2b

@@ -11,7 +11,7 @@ using records::SandboxRecord;
 json::object Identity(const SandboxRecord& record) {
   return {{"sandboxID", record.id},
           {"templateID", record.template_id},
-          {"alias", record.template_id},
+          {"alias", record.template_name.empty() ? record.template_id : record.template_name},
           {"clientID", "berth"},
           {"envdVersion", wire::kEnvdVersion}};
 }

@@ -55,6 +55,16 @@ Result<> MakeDirectories(const std::string& path, const User& owner) {
   return Check(lchown(path.c_str(), owner.uid, owner.gid), "give {} to {}", path, owner.name);
 }
 
+Result<> EnsureText(const fs::path& file, std::string_view sign, std::string_view text,
+                    mode_t mode) {
+  const std::string present = ReadFile(file).value_or("");
+  if (present.find(sign) != present.npos) return {};
+  TRY(MakeDirectories(file.parent_path(), User()));
+  const UniqueFd fd = TRY(Open(file, O_WRONLY | O_CREAT | O_APPEND, mode));
+  return WriteAll(fd.get(),
+                  (present.empty() || present.ends_with('\n') ? "" : "\n") + std::string(text));
+}
+
 Task<Result<>> RemoveTree(std::string path) {
   size_t removals = 0;
   co_return co_await RemoveAt(AT_FDCWD, path, removals);

@@ -16,6 +16,10 @@ Result<> RequireRegular(const std::string& path, mode_t mode);
 // Makes the directory and its parents, where missing. Each new one belongs to `owner`.
 Result<> MakeDirectories(const std::string& path, const User& owner);
 
+// Adds the lines to the file, unless it has `sign` already.
+Result<> EnsureText(const fs::path& file, std::string_view sign, std::string_view text,
+                    mode_t mode = 0644);
+
 // Follows no link, and lets other tasks run meanwhile. A missing path is no error.
 Task<Result<>> RemoveTree(std::string path);
 

@@ -35,7 +35,7 @@ class Server:
         self.home = Path(tempfile.mkdtemp(dir=BUILD / "e2e"))
         self.data = self.home / "data"
         self.flags = {"data_dir": self.data, "listen": "127.0.0.1:0", "engine": ENGINE}
-        self.flags |= {"start_seconds": min(allow(30), 600), **flags}
+        self.flags |= {"start_seconds": min(allow(30), 600), "preload": "", **flags}
         self.process: subprocess.Popen[bytes] | None = None
         self.wrapper: list[str] = []
         self.env: dict[str, str] = {}

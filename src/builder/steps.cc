@@ -1,0 +1,134 @@
+#include "builder/steps.h"
+
+namespace berth::builder {
+namespace {
+
+using launch::Command;
+using records::Stage;
+
+constexpr const char* kArchive = "/.berth-copy";
+constexpr size_t kMaxValueBytes = 120 * 1024;  // Linux starts no program with a much longer one.
+constexpr size_t kMaxVariablesBytes = 1 << 20;
+
+// As in Docker, a step ends with its shell, though what that has started may hold its output open.
+constexpr const char* kStepShell =
+    "exec 3>&2 2>/dev/null; /bin/bash -l -c \"$0\" 2>&3 3>&-; status=$?; kill -9 -1; exit $status";
+
+// Replaces $NAME and ${NAME...}, and nothing else. As in Docker, "\$" is a dollar.
+Task<Result<std::string>> Expand(Workshop& shop, std::string_view text) {
+  if (text.find('$') == text.npos) co_return std::string(text);
+  std::string quoted;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char next = i + 1 < text.size() ? text[i + 1] : ' ';
+    const bool escaped_dollar = text[i] == '\\' && next == '$';
+    if (escaped_dollar) ++i;
+    const bool expands = !escaped_dollar && (std::isalpha(next) != 0 || next == '_' || next == '{');
+    if (text[i] == '$' ? !expands : text[i] == '\\' || text[i] == '"' || text[i] == '`')
+      quoted += '\\';
+    quoted += text[i];
+  }
+  std::string expanded;
+  const auto keep = [&](std::string_view bytes, bool is_stderr) -> Result<> {
+    if (expanded.size() > kMaxValueBytes)
+      return Fail(Code::kTooLarge, "a value is larger than 120 KiB");
+    if (!is_stderr) expanded += bytes;
+    return {};
+  };
+  const Command print{{"/bin/bash", "-c", fmt::format("printf %s \"{}\"", quoted)}, "", "/"};
+  if (CO_TRY(co_await launch::RunCommand(shop.guest().client(), print, keep)).exit_code == 0)
+    co_return expanded;
+  co_return Fail(Code::kInvalidArgument,
+                 "a '${{...}}' in it is malformed, or requires what is not set");
+}
+
+Task<Result<>> Run(Context& context, Workshop& shop, const Step& step) {
+  const std::string line(step.argument(0));
+  const auto show = [&](std::string_view bytes, bool) {
+    context.log.Print(bytes);
+    return Ok();
+  };
+  const auto ending = co_await launch::RunCommand(
+      shop.guest().client(), {{"/bin/bash", "-c", kStepShell, line}, std::string(step.argument(1))},
+      show);
+  if (ending && ending->exit_code == 0) co_return Ok();
+  if (ending) co_return Fail(Code::kInvalidArgument, "{}{}", ending->status, context.log.Tail());
+  if (ending.error().code != Code::kUnauthenticated) co_return Failure(ending.error());
+  // E2B's tests look for this wording.
+  co_return Fail(Code::kInvalidArgument,
+                 "failed to run command '{}': command failed: unauthenticated: {}",
+                 line.substr(0, 200), ending.error().message);
+}
+
+Task<Result<>> Copy(Context& context, Workshop& shop, const Step& step) {
+  auto archive = context.services.uploads.Open(Uploads::NameOf(context.tenant, step.files_hash));
+  if (!archive) co_return Fail(Code::kNotFound, "its files were not uploaded");
+  json::object request = {{"archive", kArchive},
+                          {"source", step.argument(0)},
+                          {"destination", CO_TRY(co_await Expand(shop, step.argument(1)))},
+                          {"owner", CO_TRY(co_await Expand(shop, step.argument(2)))},
+                          {"maxBytes", context.services.settings.max_image_bytes()}};
+  if (const auto mode = CO_TRY(ParseMode(step.argument(3)))) request["mode"] = *mode;
+  CO_TRY(co_await shop.Upload(kArchive, std::move(*archive)));
+  co_return co_await shop.Call(wire::kCopyPath, std::move(request));
+}
+
+// Each value sees the variables as they were before the step.
+Task<Result<>> SetVariables(Workshop& shop, const Step& step, StringMap& envs) {
+  for (size_t i = 0; i < step.arguments.size(); i += 2) {
+    const std::string& value = envs[step.arguments[i]] =
+        CO_TRY(co_await Expand(shop, step.argument(i + 1)));
+    if (value.size() > kMaxValueBytes)
+      co_return Fail(Code::kTooLarge, "a value is larger than 120 KiB");
+  }
+  if (Serialize(ToJson(envs)).size() <= kMaxVariablesBytes) co_return Ok();
+  co_return Fail(Code::kTooLarge, "the variables are larger than 1 MiB together");
+}
+
+// What is missing of it is made, and belongs to the default user.
+Task<Result<>> Enter(Workshop& shop, std::string folder, records::Runtime& runtime) {
+  if (!folder.starts_with('~')) folder = (fs::path(runtime.workdir) / folder).lexically_normal();
+  const Result<> made = co_await shop.Call("/filesystem.Filesystem/MakeDir", {{"path", folder}});
+  if (!made && made.error().code != Code::kAlreadyExists) co_return made;
+  std::string absolute;
+  const auto keep = [&](std::string_view bytes, bool is_stderr) {
+    if (!is_stderr) absolute += bytes.substr(0, PATH_MAX - absolute.size());
+    return Ok();
+  };
+  CO_TRY(co_await launch::RunCommand(
+      shop.guest().client(), {{"/bin/bash", "-c", "printf %s \"$PWD\""}, "", folder}, keep));
+  runtime.workdir = folder.starts_with('/') ? folder : absolute;
+  if (runtime.workdir.size() > 1 && runtime.workdir.ends_with('/')) runtime.workdir.pop_back();
+  co_return Ok();
+}
+
+}  // namespace
+
+Task<Result<>> RunStep(Context& context, Workshop& shop, const Step& step, Stage& stage) {
+  CO_TRY(co_await shop.guest().Init(stage.runtime, stage.envs));
+  switch (step.kind) {
+    case Step::kRun:
+      co_return co_await Run(context, shop, step);
+    case Step::kCopy:
+      co_return co_await Copy(context, shop, step);
+    case Step::kEnv:
+      co_return co_await SetVariables(shop, step, stage.envs);
+    case Step::kWorkdir:
+      co_return co_await Enter(shop, CO_TRY(co_await Expand(shop, step.argument(0))),
+                               stage.runtime);
+    case Step::kUser:
+      stage.runtime.user = CO_TRY(co_await Expand(shop, step.argument(0)));
+      co_return co_await shop.Call(wire::kAddUserPath, {{"name", stage.runtime.user},
+                                                        {"admin", step.argument(1) == "true"}});
+  }
+}
+
+Task<Result<>> Furnish(Workshop& shop, Stage& stage) {
+  CO_TRY(
+      co_await shop.Call(wire::kAddUserPath, {{"name", records::Runtime().user}, {"admin", true}}));
+  CO_TRY(co_await shop.Call(wire::kAddUserPath, {{"name", stage.runtime.user}}));
+  const std::string workdir = std::exchange(stage.runtime.workdir, "");
+  CO_TRY(co_await shop.guest().Init(stage.runtime, {}));
+  co_return workdir.empty() ? Ok() : co_await Enter(shop, fs::path("/") / workdir, stage.runtime);
+}
+
+}  // namespace berth::builder

@@ -1,0 +1,104 @@
+#include <archive.h>
+#include <archive_entry.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "guest/build/routes.h"
+#include "guest/directory.h"
+
+namespace berth::guest {
+namespace {
+
+constexpr size_t kBatchBytes = 256 * 1024;
+
+class Exporter {
+ public:
+  explicit Exporter(http::Connection& connection) : connection_(connection) {
+    archive_write_set_format_gnutar(writer_.get());  // It stores names as the bytes that they are.
+    archive_write_set_bytes_per_block(writer_.get(), 0);
+    const auto append = [](archive*, void* batch, const void* data, size_t size) -> la_ssize_t {
+      static_cast<std::string*>(batch)->append(static_cast<const char*>(data), size);
+      return static_cast<la_ssize_t>(size);
+    };
+    archive_write_open(writer_.get(), &batch_, nullptr, append, nullptr);
+  }
+  // Or freeing the writer would first pad the file that it is in the middle of.
+  ~Exporter() { archive_write_fail(writer_.get()); }
+
+  Task<Result<>> Run() {
+    struct stat root{};
+    CO_TRY(Check(stat("/", &root), "read /"));
+    for (std::vector<std::string> paths = {"/"}; !paths.empty();) {
+      const std::string path = std::move(paths.back());
+      paths.pop_back();
+      struct stat status{};
+      CO_TRY(Check(lstat(path.c_str(), &status), "read {}", path));
+      if (!S_ISSOCK(status.st_mode)) CO_TRY(co_await Add(path, status));
+      if (!S_ISDIR(status.st_mode) || (status.st_dev != root.st_dev && !IsOnDisk(path))) continue;
+      for (const Child& child : CO_TRY(ReadDirectory(path)))
+        paths.push_back(JoinPath(path, child.name));
+    }
+    CO_TRY(Explain(archive_write_close(writer_.get())));
+    co_return co_await connection_.End(batch_);
+  }
+
+ private:
+  // Of the mounts, only the container engines' folders hold what a build has written.
+  static bool IsOnDisk(const std::string& path) {
+    struct statfs mount{};
+    return statfs(path.c_str(), &mount) == 0 && mount.f_type == EXT4_SUPER_MAGIC;
+  }
+
+  Result<> Explain(la_ssize_t status) {
+    if (status >= 0) return {};
+    return Fail(Code::kInternal, "cannot write the archive: {}", archive_errno(writer_.get()));
+  }
+
+  Task<Result<>> Add(std::string path, struct stat status) {
+    archive_entry* entry = archive_entry_clear(entry_.get());
+    const std::string name = "." + path;
+    archive_entry_copy_stat(entry, &status);
+    archive_entry_copy_pathname(entry, name.c_str());
+    if (S_ISLNK(status.st_mode)) archive_entry_copy_symlink(entry, fs::read_symlink(path).c_str());
+    bool has_data = S_ISREG(status.st_mode) && status.st_size > 0;
+    if (S_ISREG(status.st_mode) && status.st_nlink > 1) {
+      const auto [first, is_new] = linked_.try_emplace({status.st_dev, status.st_ino}, name);
+      if (!is_new) archive_entry_copy_hardlink(entry, first->second.c_str());
+      has_data &= is_new;
+    }
+    if (!has_data) archive_entry_set_size(entry, 0);
+    CO_TRY(Explain(archive_write_header(writer_.get(), entry)));
+    const UniqueFd file = has_data ? CO_TRY(Open(path, O_RDONLY)) : UniqueFd();
+    for (off_t left = has_data ? status.st_size : 0;;) {
+      if (batch_.size() >= kBatchBytes) {
+        CO_TRY(co_await connection_.Write(batch_));
+        batch_.clear();
+      }
+      if (left == 0) co_return Ok();
+      const ssize_t size = read(file.get(), block_.data(), std::min<size_t>(left, block_.size()));
+      if (size <= 0) co_return FailErrno("read {}", path);
+      CO_TRY(Explain(archive_write_data(writer_.get(), block_.data(), size)));
+      left -= size;
+    }
+  }
+
+  http::Connection& connection_;
+  std::string batch_;
+  std::string block_ = std::string(kBatchBytes, '\0');
+  std::map<std::pair<dev_t, ino_t>, std::string> linked_;
+  std::unique_ptr<archive, int (*)(archive*)> writer_{archive_write_new(), archive_write_free};
+  std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry_{archive_entry_new(),
+                                                                  archive_entry_free};
+};
+
+}  // namespace
+
+Task<Result<>> ExportRoot(http::Exchange& exchange) {
+  exchange.Begin({200, {{"Content-Type", "application/x-tar"}}}, std::nullopt);
+  Exporter exporter(exchange.connection);
+  co_return co_await exporter.Run();
+}
+
+}  // namespace berth::guest

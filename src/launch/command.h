@@ -1,0 +1,33 @@
+// Running a program in a guest, as the SDKs do.
+#pragma once
+
+#include "http/client.h"
+
+namespace berth::launch {
+
+struct Command {
+  // A line for a login shell.
+  static Command Login(std::string line, std::string user = {}, std::string workdir = {}) {
+    return {{"/bin/bash", "-l", "-c", std::move(line)}, std::move(user), std::move(workdir)};
+  }
+
+  std::vector<std::string> arguments;
+  std::string user;  // Empty for the default, as is the next.
+  std::string workdir;
+};
+
+struct Ending {
+  int64_t exit_code = 0;  // Negative after a signal.
+  std::string status;     // Such as "exit status 1".
+};
+
+using OutputListener = std::function<Result<>(std::string_view bytes, bool is_stderr)>;
+
+// It has no input and no time limit. If the call is cancelled, the program runs on.
+Task<Result<Ending>> RunCommand(std::shared_ptr<http::Client> client, Command command,
+                                OutputListener listener, http::Headers headers = {});
+
+// The message of a reply that is an error.
+Failure Refusal(const http::Response& reply);
+
+}  // namespace berth::launch

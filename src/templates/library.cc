@@ -1,0 +1,204 @@
+#include "templates/library.h"
+
+#include "base/log.h"
+#include "base/random.h"
+#include "crypto/digest.h"
+
+namespace berth::templates {
+namespace {
+
+using records::BuildRecord;
+using records::BuildStatus;
+using records::TemplateRecord;
+
+constexpr size_t kMaxOtherSizes = 16;
+constexpr uint32_t kInterpreterMemoryMib = 1024;
+const records::PageQuery kAll{.limit = std::numeric_limits<int64_t>::max()};
+
+records::Stage BuiltInStage(std::string_view name, slot::Shape shape) {
+  records::Stage stage{.shape = std::move(shape)};
+  if (name == slot::kBuiltInTemplates.front()) return stage;
+  stage.shape.size.memory_mib = std::max(stage.shape.size.memory_mib, kInterpreterMemoryMib);
+  stage.runtime.start_command = "exec /usr/lib/berth/interpreter/start";
+  stage.runtime.ready_command = "exec /usr/lib/berth/interpreter/ready";
+  stage.runtime.start_user = "root";
+  return stage;
+}
+
+}  // namespace
+
+Result<> Library::Register() {
+  for (size_t i = 0; i < slot::kBuiltInTemplates.size(); ++i) {
+    TRY(RegisterBuiltIn(slot::kBuiltInTemplates.at(i), host_.launcher.installed().at(i).shape));
+  }
+  return {};
+}
+
+Result<> Library::RegisterBuiltIn(std::string_view name, slot::Shape shape) {
+  const records::Stage stage = BuiltInStage(name, std::move(shape));
+  const slot::Size size = stage.shape.size;
+  // The same for as long as the image and its size are.
+  const std::string id = AsUuid(Sha256(fmt::format("{} {} {} {} {}", name, stage.shape.image,
+                                                   size.vcpus, size.memory_mib, size.disk_mib)));
+  const auto present = TRY(records().FindTagged(name, kDefaultTag));
+  // What an earlier kit saved is not worth keeping that kit for.
+  if (present && present->id == id && present->stage.shape.kit == stage.shape.kit) return {};
+  TRY(records().Delete(name));
+  TRY(records().Put(
+      {std::string(name), std::string(name), /*built_in=*/true, /*is_public=*/true, Now(), Now()}));
+  return records().FinishBuild({.id = id,
+                                .template_id = std::string(name),
+                                .status = BuildStatus::kReady,
+                                .created_at = Now(),
+                                .updated_at = Now(),
+                                .wanted_tags = std::string(kDefaultTag),
+                                .stage = stage});
+}
+
+Task<> Library::Preload() {
+  const auto load = [&](std::string_view name) -> Task<Result<>> {
+    const BuildRecord build = CO_TRY(Resolve(name)).build;
+    host_.pool.Expect(CO_TRY(co_await Open(build, build.stage.shape.size)), /*for_good=*/true);
+    co_return Ok();
+  };
+  for (const std::string& name : settings_.preload) {
+    const Result<> loaded = name.empty() ? Ok() : co_await load(name);
+    if (!loaded) LogError("cannot preload '{}': {}", name, loaded.error().message);
+  }
+}
+
+Task<> Library::Stop() {
+  stop_.Raise("the server is stopping");
+  co_await loads_.Join();
+  originals_.clear();
+}
+
+Result<TemplateRecord> Library::Find(std::string_view reference) {
+  auto found = TRY(records().Find(Reference::Split(reference).name));
+  if (!found) return Fail(Code::kNotFound, "template or snapshot '{}' does not exist", reference);
+  return std::move(*found);
+}
+
+Result<Usable> Library::Resolve(std::string_view reference) {
+  TemplateRecord source = TRY(Find(reference));
+  const std::string tag(Reference::Split(reference).tag_or_default());
+  auto build = TRY(records().FindTagged(source.id, tag));
+  if (!build) build = TRY(records().FindBuild(tag));
+  if (!build || build->template_id != source.id || build->status != BuildStatus::kReady) {
+    return Fail(Code::kNotFound,
+                "tag '{}' does not exist for template '{}', or its build is not ready", tag,
+                source.name);
+  }
+  return Usable{std::move(source), std::move(*build)};
+}
+
+slot::Size Library::MaxSize(const records::Runtime& runtime) const {
+  const auto least = [](uint32_t own, uint32_t all) { return own == 0 ? all : std::min(own, all); };
+  return {least(runtime.max_vcpus, settings_.max_size.vcpus),
+          least(runtime.max_memory_mib, settings_.max_size.memory_mib)};
+}
+
+Task<Result<Snapshot>> Library::Open(BuildRecord build, slot::Size size) {
+  const bool own_size = size == build.stage.shape.size;
+  if (own_size && build.template_id == slot::kBuiltInTemplates.front()) {
+    co_return host_.launcher.standard();
+  }
+  const auto found = std::ranges::find_if(originals_, [&](const auto& original) {
+    return original->size == size && original->build_id == build.id;
+  });
+  if (found != originals_.end()) {
+    originals_.splice(originals_.begin(), originals_, found);
+  } else {
+    originals_.push_front(std::make_shared<Original>(build.id, size, own_size));
+    loads_.Spawn(Load(originals_.front(), std::move(build)));
+  }
+  const auto original = originals_.front();
+  while (!original->outcome) co_await settled_.Wait();
+  co_return *original->outcome;
+}
+
+// Memory that an earlier kit saved serves until this one has saved its own, so that old templates
+// get the engine's fixes.
+Task<> Library::Load(std::shared_ptr<Original> original, BuildRecord build) {
+  const Snapshot origin = host_.store.Keep(build.stage.shape, build.stage.saved);
+  const Snapshot stored = host_.store.Keep(build.stage.shape, build.started);
+  if (original->own_size && stored.saved.has_memory && co_await host_.store.Verify(stored)) {
+    Settle(original, stored);
+    if (stored.shape.kit == host_.launcher.kit()) co_return;
+  }
+  auto baked = co_await Bake(build, original->size);
+  if (!baked) {
+    LogError("cannot start build {}: {}", build.id, baked.error().message);
+    if (original->outcome) co_return;
+    const Error error = NoticeFullDisk(baked.error());
+    const bool for_users = error.code != Code::kInternal && error.code != Code::kBadGateway;
+    baked =
+        Fail(for_users && error.code != Code::kInvalidArgument ? error.code : Code::kUnavailable,
+             "the template did not start: {}", for_users ? error.message : "see the server's log");
+  }
+  host_.pool.Forget(stored.saved.artifact);
+  Settle(original, std::move(baked));
+}
+
+Task<Result<Snapshot>> Library::Bake(BuildRecord build, slot::Size size) {
+  const auto turn = co_await baking_.Take();
+  Snapshot origin = host_.store.Keep(build.stage.shape, build.stage.saved);
+  origin.shape.size = size;
+  if (!origin.saved.artifact.empty()) CO_TRY(co_await host_.store.Verify(origin));
+  const auto shop = CO_TRY(co_await Workshop::Open(host_, origin, Workshop::Network::kOpen, stop_));
+  Snapshot baked = CO_TRY(co_await shop->Bake(build.stage, [](std::string_view) {}));
+  if (size != build.stage.shape.size) co_return baked;
+  CO_TRY(co_await host_.store.Seal(baked));
+  build.stage.shape = baked.shape;
+  build.started = baked.saved;
+  if (CO_TRY(records().FindBuild(build.id))) CO_TRY(records().PutBuild(build));
+  co_return baked;
+}
+
+void Library::Settle(const std::shared_ptr<Original>& original, Result<Snapshot> outcome) {
+  if (!outcome) originals_.remove(original);
+  original->outcome = std::move(outcome);
+  size_t others = 0;
+  originals_.remove_if(
+      [&](const auto& each) { return !each->own_size && ++others > kMaxOtherSizes; });
+  settled_.NotifyAll();
+}
+
+void Library::Welcome(const BuildRecord& build) {
+  Snapshot started = host_.store.Keep(build.stage.shape, build.started);
+  originals_.push_front(
+      std::make_shared<Original>(build.id, started.shape.size, /*own_size=*/true, started));
+  host_.pool.Expect(std::move(started));
+}
+
+std::array<Snapshot, 2> Library::Forget(const BuildRecord& build) {
+  originals_.remove_if([&](const auto& original) { return original->build_id == build.id; });
+  host_.pool.Forget(build.started.artifact);
+  return {host_.store.Keep(build.stage.shape, build.stage.saved),
+          host_.store.Keep(build.stage.shape, build.started)};
+}
+
+Task<Result<>> Library::Delete(TemplateRecord source) {
+  std::vector<std::array<Snapshot, 2>> last_uses;
+  for (const BuildRecord& build : CO_TRY(records().BuildsOf(source.id, kAll))) {
+    last_uses.push_back(Forget(build));
+  }
+  host_.history.Flush();
+  CO_TRY(records().Delete(source.id));
+  co_return co_await host_.records.Sync();
+}
+
+Task<Result<>> Library::DeleteBuild(BuildRecord build) {
+  const auto last_use = Forget(build);
+  host_.history.Flush();
+  CO_TRY(records().DeleteBuild(build.id));
+  co_return co_await host_.records.Sync();
+}
+
+Result<> DropRemakable(records::Templates records) {
+  for (const std::string_view name : slot::kBuiltInTemplates) TRY(records.Delete(name));
+  for (const auto& entry : TRY(records.AllCached())) TRY(records.DeleteCached(entry.key));
+  return {};
+}
+
+}  // namespace berth::templates
