@@ -30,7 +30,7 @@ interpreterTest('output, results and errors reach their callbacks', async (_, ru
 })
 
 interpreterTest('a figure comes as a picture and as a chart', async (_, run) => {
-  const { results } = await run('import matplotlib.pyplot as plt; plt.scatter([1], [2]); plt.show()')
+  const { results } = await run('import matplotlib.pyplot as p; p.scatter([1], [2]); p.show()')
   assert.ok(results[0].png)
   assert.equal(results[0].chart.type, 'scatter')
   assert.deepEqual(results[0].chart.elements[0].points, [[1, 2]])
