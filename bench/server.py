@@ -52,7 +52,7 @@ class Server:
         self._slots = folder / "host/slots"
         claims = Path("/run/berth/claims").iterdir()
         self._block = next(claim.name for claim in claims if claim.resolve() == folder)
-        wait_until(self._at_rest, "the new server to come to rest")
+        self.rest()
         self._pooled_slots = self._count_slots()
 
     def post(self, target: str, fields: Mapping[str, object]) -> bytes:
@@ -78,6 +78,9 @@ class Server:
         """Where the packets of the server's only sandbox arrive."""
         (slot,) = self._slots.iterdir()
         return Network(int((slot / "engine").read_text().split()[0]))
+
+    def rest(self) -> None:
+        wait_until(self._at_rest, "the server to come to rest")
 
     def settle(self, in_use: int = 0) -> None:
         """Waits until killed sandboxes are gone, the pool is full, and all work on it is over."""
@@ -109,6 +112,7 @@ def serving(engine: str, *options: str) -> Iterator[Server]:
     home = Path(tempfile.mkdtemp(prefix="bench.", dir=BUILD))
     folder, log = home / "data", home / "log"
     command = [str(BUILD / "berth"), "serve", "--data-dir", str(folder), "--engine", engine]
+    command += ["--preload", "none"]
     try:
         with background([*command, "--listen", "127.0.0.1:0", *options], log) as process:
             wait_until(lambda: (folder / "env").exists() or process.poll() is not None, "Berth")

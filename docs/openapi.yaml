@@ -140,10 +140,57 @@ paths:
       responses:
         "200": { $ref: "#/components/responses/Sandbox" }
         default: { $ref: "#/components/responses/Error" }
+  /builds/{id}:
+    parameters: [{ $ref: "#/components/parameters/buildID" }]
+    delete:
+      summary: Delete a template's build that has finished and has no tag
+      responses:
+        "204": { description: It is deleted. Its sandboxes go on }
+        default: { $ref: "#/components/responses/Error" }
+  /builds/{id}/cancel:
+    parameters: [{ $ref: "#/components/parameters/buildID" }]
+    post:
+      summary: Stop a build that has not finished
+      responses:
+        "204": { description: It has ended }
+        default: { $ref: "#/components/responses/Error" }
+  /images:
+    get:
+      summary: The images that were loaded from archives
+      responses:
+        "200":
+          description: All of them, by name
+          content:
+            application/json:
+              schema: { type: array, items: { $ref: "#/components/schemas/Image" } }
+        default: { $ref: "#/components/responses/Error" }
+  /images/{id}:
+    parameters:
+      - name: id
+        in: path
+        required: true
+        description: An image's name, with its slashes escaped. The tag defaults to latest
+        schema: { type: string }
+    put:
+      summary: Load an archive from `docker save`, or an OCI one, for builds to start from
+      requestBody:
+        required: true
+        content: { application/octet-stream: {} }
+      responses:
+        "201":
+          description: It is stored, and replaces any other of that name
+          content: { application/json: { schema: { $ref: "#/components/schemas/Image" } } }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      summary: Delete a loaded image. Templates that were built from it stay
+      responses:
+        "204": { description: It is deleted }
+        default: { $ref: "#/components/responses/Error" }
 components:
   securitySchemes:
     key: { type: apiKey, in: header, name: X-API-Key }
   parameters:
+    buildID: { name: id, in: path, required: true, schema: { type: string } }
     id: { name: id, in: path, required: true, schema: { type: string } }
     pageSize:
       name: limit
@@ -193,6 +240,13 @@ components:
               code: { type: integer, description: The HTTP status }
               message: { type: string }
   schemas:
+    Image:
+      type: object
+      required: [name, sizeBytes, createdAt]
+      properties:
+        name: { type: string }
+        sizeBytes: { type: integer }
+        createdAt: { type: string, format: date-time }
     State:
       enum: [running, parked, idle, paused, ended]
     Host:

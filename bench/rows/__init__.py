@@ -11,11 +11,13 @@ from bench.rows import (
     daemon,
     growth,
     idle,
+    interpreter,
     lifecycle,
     memory,
     miss,
     network,
     sdk,
+    templates,
 )
 
 GROUPS: dict[str, Callable[[Context], Iterable[Row]]] = {
@@ -29,5 +31,7 @@ GROUPS: dict[str, Callable[[Context], Iterable[Row]]] = {
     "lifecycle": lifecycle.measure,
     "growth": growth.measure,
     "idle": idle.measure,
+    "templates": templates.measure,
+    "interpreter": interpreter.measure,
     "cost": cost.measure,
 }

@@ -13,6 +13,16 @@ prepare_venv() {
   install_requirements tests/e2e/requirements.txt tests
 }
 
+# Installing the package would also start a registry on the host.
+unpack_registry() (
+  mkdir -p build/registry
+  cd build/registry
+  apt-get -qq update
+  apt-get -qq -o APT::Sandbox::User=root download docker-registry
+  dpkg-deb --extract docker-registry_*.deb .
+  rm docker-registry_*.deb
+)
+
 prepare_tests() {
   scripts/build --no-firecracker
   # shellcheck disable=SC2154  # Set in packages.sh.
@@ -22,6 +32,7 @@ prepare_tests() {
 
   locked_cmake --build build --target tests
 
+  refresh build/registry build/registry.stamp docker-registry unpack_registry
   prepare_venv
   local js=tests/e2e/js
   refresh "$js/node_modules" build/npm.stamp "$(digest "$js"/package{,-lock}.json)" \

@@ -15,14 +15,15 @@ struct Paging {
   // Asks for one more than the limit, which tells whether there is a next page.
   records::PageQuery Query() const;
 
-  // Replies with a page of `rows`, which start after `after`.
-  template <class Row, class PositionOf, class View>
-  http::Response Reply(const std::vector<Row>& rows, PositionOf position_of, View view) const {
+  // Replies with a page of `rows`, which start after `after`. `wrap` may put it in an object.
+  template <class Row, class PositionOf, class View, class Wrap = std::identity>
+  http::Response Reply(const std::vector<Row>& rows, PositionOf position_of, View view,
+                       Wrap wrap = {}) const {
     json::array page;
     for (const Row& row : std::span(rows).first(std::min(limit, rows.size()))) {
       page.push_back(view(row));
     }
-    http::Response response = http::JsonResponse(200, std::move(page));
+    http::Response response = http::JsonResponse(200, wrap(std::move(page)));
     if (rows.size() > limit) {
       const auto [time, id] = position_of(rows[limit - 1]);
       response.headers.Add("X-Next-Token",

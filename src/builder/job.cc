@@ -19,13 +19,8 @@ Job::Job(Services& services, std::string tenant, records::BuildRecord build, Pla
       build_(std::move(build)),
       plan_(std::move(plan)),
       current_{.stage = std::move(parent).value_or(records::Stage())},
-      force_(plan_.force) {
-  Hold();
-}
-
-void Job::Hold() {
-  holds_.push_back(context_.services.host.store.Keep(stage().shape, stage().saved).hold);
-}
+      holds_{services.host.store.Keep(stage().shape, stage().saved).hold},
+      force_(plan_.force) {}
 
 Task<Result<>> Job::Run() {
   Result<> built = context_.interrupt.Check();
@@ -72,7 +67,15 @@ Task<Result<>> Job::Advance(std::string label, json::array step, Make make) {
   CO_TRY(context_.interrupt.Check());
   StepCache& cache = context_.services.cache;
   const std::string key = StepCache::Key(context_.tenant, stage(), step);
-  const auto cached = force_ ? std::nullopt : CO_TRY(cache.Find(key));
+  auto cached = force_ ? std::nullopt : CO_TRY(cache.Find(key));
+  if (cached) {
+    const Snapshot found =
+        context_.services.host.store.Keep(cached->stage.shape, cached->stage.saved);
+    holds_.push_back(found.hold);
+    // A disk is verified only if a step is to run on it, but a template is ready with this memory.
+    if (found.saved.has_memory && !co_await context_.services.host.store.Verify(found))
+      cached.reset();
+  }
   if (!label.empty()) {
     label_ = std::move(label);
     context_.log.Say("info", fmt::format("[{}] {}{}", place_, cached ? "CACHED " : "", label_));
@@ -81,7 +84,6 @@ Task<Result<>> Job::Advance(std::string label, json::array step, Make make) {
     shop_.reset();
     current_ = *cached;
     stage().shape.size = build_.stage.shape.size;
-    Hold();
     co_return Ok();
   }
   CO_TRY(co_await make());
@@ -201,12 +203,9 @@ Task<Result<>> Job::Finish() {
     co_return Ok();
   };
   CO_TRY(co_await Advance(label, step, bake));
-  // Ready means that it restores.
-  const Result<> whole = co_await host.store.Verify(host.store.Keep(stage().shape, stage().saved));
-  if (!whole) CO_TRY(context_.services.cache.Delete(current_.key));
   build_.stage.shape = stage().shape;
   build_.started = stage().saved;
-  co_return whole;
+  co_return Ok();
 }
 
 }  // namespace berth::builder

@@ -32,7 +32,6 @@ class Job {
   Result<> TakeImage(const MadeImage& image);
   Task<Result<Workshop*>> Shop();
   Task<Result<>> SaveDisk();
-  void Hold();
   records::Stage& stage() { return current_.stage; }
 
   Context context_;

@@ -93,7 +93,7 @@ CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
   add_list("--egress-no-proxy", settings.egress_no_proxy,
            "A range or host to reach without that proxy");
   add_list("--preload", settings.preload,
-           "A template to keep warm from the start, or '' for none [code-interpreter-v1]");
+           "A template to keep warm from the start, or 'none' [code-interpreter-v1]");
   add_list("--registry-mirror", settings.registry_mirrors,
            "Where to pull a registry's images, as [REGISTRY=]URL; docker.io's by default");
   serve

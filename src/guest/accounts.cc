@@ -17,6 +17,12 @@ std::string NameOrNumber(const std::map<id_t, std::string>& names, id_t id) {
   return found == names.end() ? std::to_string(id) : found->second;
 }
 
+// The highest number means "unchanged" to the kernel.
+std::optional<id_t> ParseId(std::string_view text) {
+  const auto id = ParseNumber<id_t>(text);
+  return id == std::numeric_limits<id_t>::max() ? std::nullopt : id;
+}
+
 Result<std::string> ReadIfPresent(const fs::path& path) {
   auto text = ReadFile(path);
   if (!text && text.error().error_number == ENOENT) return "";
@@ -59,14 +65,14 @@ const User* Accounts::Find(std::string_view name) const {
 
 std::optional<User> Accounts::Resolve(std::string_view spec) const {
   const auto [name, group] = Cut(spec, ':');
-  const auto uid = ParseNumber<uid_t>(name);
+  const auto uid = ParseId(name);
   const User* known = Find(uid && !users_.contains(name) ? UserName(*uid) : std::string(name));
   if (known == nullptr && !uid) return std::nullopt;
   User user = known != nullptr ? *known : User{std::string(name), *uid, 0, "/", {0}};
   if (group.empty()) return user;
   const auto named = std::ranges::find(
       group_names_, group, [](const auto& entry) { return std::string_view(entry.second); });
-  const auto gid = named != group_names_.end() ? named->first : ParseNumber<gid_t>(group);
+  const auto gid = named != group_names_.end() ? named->first : ParseId(group);
   if (!gid) return std::nullopt;
   user.gid = *gid;
   user.groups = {*gid};

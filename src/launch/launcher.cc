@@ -62,7 +62,8 @@ Task<Result<std::shared_ptr<Guest>>> Launcher::BootWith(slot::Shape shape, std::
 Task<Result<>> Launcher::Warm(Guest& guest) {
   CO_TRY(co_await guest.Init({.user = "root"}, {}));
   // Not a login shell, whose scripts are the template's and may do anything.
-  if (engine_->first_process_is_slow()) CO_TRY(co_await guest.Check({{"/bin/bash", "-c", "true"}}));
+  if (engine_->first_process_is_slow())
+    CO_TRY(co_await guest.Check({{"/bin/bash", "-c", "true"}, "", "/"}));
   co_return Ok();
 }
 

@@ -62,7 +62,7 @@ Task<> Library::Preload() {
     co_return Ok();
   };
   for (const std::string& name : settings_.preload) {
-    const Result<> loaded = name.empty() ? Ok() : co_await load(name);
+    const Result<> loaded = name == "none" ? Ok() : co_await load(name);
     if (!loaded) LogError("cannot preload '{}': {}", name, loaded.error().message);
   }
 }

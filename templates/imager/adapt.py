@@ -49,8 +49,9 @@ def keep_path(tree: Tree) -> None:
 def adapt(tree: Tree) -> None:
     for mount_point in ("/dev", "/proc", "/sys", "/.berth"):
         put(tree, mount_point, Node(tarfile.DIRTYPE))
-    if not has(tree, "/tmp"):
-        put(tree, "/tmp", Node(tarfile.DIRTYPE, 0o1777))
+    for folder, mode in (("/tmp", 0o1777), ("/root", 0o700)):
+        if not has(tree, folder):
+            put(tree, folder, Node(tarfile.DIRTYPE, mode))
     # gVisor replaces an empty /tmp with a tmpfs, whose files would count as memory.
     put(tree, "/tmp/.keep", file(b""))
     put(tree, "/etc/resolv.conf", file(b""))

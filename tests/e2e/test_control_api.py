@@ -253,9 +253,10 @@ class TestTemplates:
     def test_base_is_found_and_described(self, server):
         assert Template.exists("base", **server.options) is True
         assert Template.exists("unknown", **server.options) is False
-        (listed,) = Template.list(**server.options).next_items()
-        assert listed.template_id == Template.get_info("base", **server.options).template_id
-        assert [t["templateID"] for t in server.api.get("/templates").json()] == ["base"]
+        listed = {t.template_id for t in Template.list(**server.options).next_items()}
+        assert listed == {"base", "code-interpreter-v1"}
+        assert Template.get_info("base", **server.options).template_id == "base"
+        assert {t["templateID"] for t in server.api.get("/templates").json()} == listed
 
     def test_base_can_be_named_by_its_tag_or_its_build(self, server):
         (tag,) = Template.get_tags("base", **server.options)
@@ -271,15 +272,8 @@ class TestTemplates:
 
 
 class TestUnbuiltFeatures:
-    @pytest.mark.parametrize(
-        ("route", "feature"),
-        [
-            ("POST /v3/templates", "templates"),
-            ("POST /volumes", "volumes"),
-        ],
-    )
-    def test_a_route_names_its_feature(self, server, route, feature):
-        assert feature in refusal(server.api.request(*route.split()), 501)
+    def test_a_route_names_its_feature(self, server):
+        assert "volumes" in refusal(server.api.post("/volumes"), 501)
 
     @pytest.mark.parametrize(
         ("option", "name"),
@@ -287,7 +281,6 @@ class TestUnbuiltFeatures:
             ({"volumeMounts": [{"name": "v", "path": "/v"}]}, "volumeMounts"),
             ({"iam": {"tokens": {"t": {"audience": "a"}}}}, "iam"),
             ({"templateID": "mcp-gateway", "mcp": {}}, "MCP"),
-            ({"templateID": "code-interpreter-v1"}, "code interpreter"),
         ],
         ids=lambda value: value if isinstance(value, str) else "",
     )
@@ -301,5 +294,5 @@ class TestUnbuiltFeatures:
         assert server.running() == set()
 
     def test_the_sdk_shows_the_features_name(self, server):
-        with pytest.raises(SandboxException, match="code interpreter"):
-            server.create(template="code-interpreter-v1")
+        with pytest.raises(SandboxException, match="MCP gateway"):
+            server.create(template="mcp-gateway")

@@ -15,7 +15,7 @@ from harness.clock import allow, eventually
 from harness.guest import Reader, mark, marks, sh, spawn
 from harness.host import Host
 from harness.native import Native
-from harness.settings import BUILD, ENGINE, MIB
+from harness.settings import BUILD, MIB
 from harness.wire import refusal
 
 KEPT = ("kept", "kept")
@@ -108,9 +108,8 @@ class TestRestarts:
         sandbox.create_snapshot("work")
         sandbox.pause()
         server.stop()
-        assert (
-            server.prune().stdout == "Ended 1 sandboxes.\nSnapshots are kept, in the data folder.\n"
-        )
+        kept = "Snapshots and templates are kept, in the data folder."
+        assert server.prune().stdout == f"Ended 1 sandboxes.\n{kept}\n"
         assert len(server.artifacts()) == 1
         assert marks(server.start().create(template="work")) == KEPT
 
@@ -123,12 +122,7 @@ class TestUpgrades:
         running, paused = marked(server), marked(server)
         paused.pause()
         (old_kit,) = server.artifacts("kit")
-        server.stop()
-        for program in {"gvisor": ["runsc"], "firecracker": ["jailer", "firecracker"]}[ENGINE]:
-            with open(shutil.copy(old_kit / program, server.home), "ab") as changed:
-                changed.write(b"another build")
-        server.flags[program] = server.home / program
-        return server.start(), old_kit, running, paused
+        return server.upgrade(), old_kit, running, paused
 
     def test_the_old_build_is_kept_for_as_long_as_it_is_needed(self, upgraded):
         server, old_kit, running, paused = upgraded

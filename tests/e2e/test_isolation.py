@@ -39,8 +39,8 @@ class TestOnTheHost:
     def test_the_api_key_is_stored_only_as_a_hash(self, server):
         digest = hashlib.sha256(server.key.encode()).hexdigest()
         assert [row["sha256"] for row in server.query("SELECT sha256 FROM api_keys")] == [digest]
-        for file in (*(server.data / "server").iterdir(), server.home / "log"):
-            assert server.key[4:].encode() not in file.read_bytes()
+        for file in (*(server.data / "server").rglob("*"), server.home / "log"):
+            assert file.is_dir() or server.key[4:].encode() not in file.read_bytes()
 
     def test_the_records_have_a_schema_version(self, server):
         assert server.query("PRAGMA user_version")[0][0] >= 1

@@ -1,4 +1,4 @@
-"""Runs each file of the JavaScript SDK's tests against the shared server."""
+"""Runs each file of the JavaScript SDK's tests against a shared server."""
 
 import os
 import re
@@ -12,7 +12,8 @@ NODE = JS / "node_modules/.bin/node"
 
 
 @pytest.mark.parametrize("file", sorted(file.name for file in JS.glob("*.test.js")))
-def test_the_js_sdk(server, file):
+def test_the_js_sdk(request, file):
+    server = request.getfixturevalue("build_server" if file == "templates.test.js" else "server")
     assert NODE.exists(), f"run `npm ci` in {JS}, as scripts/test does"
     # Without --test the file runs in this one process, which a timeout then ends whole.
     result = subprocess.run(

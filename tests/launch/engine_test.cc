@@ -169,7 +169,7 @@ TEST_F(EngineTest, ARunningGuestCanBeAdopted) {
     co_await slots_.Drain();
     auto left = Must(co_await slots_.Adopt({first->machine().slot()}));
     Guest adopted(std::move(left.machines.at(0)), {});
-    Must(co_await adopted.Warm("test -e mark"));
+    Must(co_await Shell(adopted, "test -e mark"));
   });
 }
 

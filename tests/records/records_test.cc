@@ -57,6 +57,7 @@ TEST_F(RecordsTest, EveryFieldOfASandboxIsReplaced) {
   Must(records.PutSandbox(Sample("a")));
   const SandboxRecord changed{"a",
                               "other",
+                              "name",
                               "secret",
                               State::kIdle,
                               1,
@@ -69,6 +70,7 @@ TEST_F(RecordsTest, EveryFieldOfASandboxIsReplaced) {
                               {{"E", "2"}},
                               "sealed",
                               "traffic",
+                              {"u", "/w", "start", "ready", "su", "/sw", 17, 18},
                               {9s, true, false, true, 10s, 11s, true, 12s, 13},
                               {14us, 15us, 16},
                               "key",
@@ -109,6 +111,27 @@ TEST_F(RecordsTest, ASnapshotTakesTheNameAndThePlaceOfAnother) {
   EXPECT_THAT(
       Must(records.ArtifactsInUse()),
       testing::UnorderedElementsAre("kit", "image", "snapshot-1", "snapshot-2", "snapshot-4"));
+}
+
+TEST_F(RecordsTest, ATagGoesToTheLatestBuildThatIsReadyWhicheverEndsFirst) {
+  Records records = Open();
+  Templates templates = records.templates();
+  const auto finish = [&](const char* id, Time created_at, BuildStatus status, const char* tags) {
+    Must(templates.FinishBuild({.id = id,
+                                .template_id = "t",
+                                .status = status,
+                                .created_at = created_at,
+                                .wanted_tags = tags,
+                                .stage = {.shape = {"kit", fmt::format("image-{}", id)}}}));
+  };
+  finish("second", Time(2ms), BuildStatus::kReady, "default");
+  finish("first", Time(1ms), BuildStatus::kReady, "default,old");
+  finish("third", Time(3ms), BuildStatus::kError, "default");
+  EXPECT_EQ(Must(templates.FindTagged("t", "default")).value_or(BuildRecord()).id, "second");
+  EXPECT_EQ(Must(templates.FindTagged("t", "old")).value_or(BuildRecord()).id, "first");
+  EXPECT_TRUE(Must(records.RefersTo("image-first")));
+  Must(templates.Delete("t"));
+  EXPECT_THAT(Must(records.ArtifactsInUse()), IsEmpty());
 }
 
 TEST_F(RecordsTest, OnlyTheLatestEventsAreKept) {

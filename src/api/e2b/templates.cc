@@ -31,7 +31,8 @@ Result<Response> List(Fleet& fleet, bool paged, Call& call) {
       rows, [](const auto& row) { return row.first; }, [](const auto& row) { return row.second; });
 }
 
-Result<Response> ListBuilds(Fleet& fleet, Call& call) {
+// The older form puts them in a description of the template.
+Result<Response> ListBuilds(Fleet& fleet, bool described, Call& call) {
   const Paging paging = TRY(Paging::Parse(call.exchange.target));
   const TemplateRecord source = TRY(fleet.library().Find(call.id));
   const auto tags = TRY(fleet.library().records().TagsOf(source.id));
@@ -48,21 +49,18 @@ Result<Response> ListBuilds(Fleet& fleet, Call& call) {
     return !admits("statuses", NameOf(build.status)) ||
            (call.exchange.target.Query("tags") && std::ranges::none_of(tags, wanted));
   });
+  json::object description = TRY(TemplateView(fleet, source));
+  const auto wrap = [&](json::array page) {
+    description["builds"] = std::move(page);
+    return described ? description : description.at("builds");
+  };
   return paging.Reply(
       builds, [](const BuildRecord& build) { return Position(build.created_at, build.id); },
-      [&](const BuildRecord& build) { return BuildView(fleet.library(), build, tags); });
+      [&](const BuildRecord& build) { return BuildView(fleet.library(), build, tags); }, wrap);
 }
 
 Result<Response> Get(Fleet& fleet, Call& call) {
   return JsonResponse(200, TRY(TemplateView(fleet, TRY(fleet.library().Find(call.id)))));
-}
-
-Result<Response> GetWithBuilds(Fleet& fleet, Call& call) {
-  json::object view = TRY(TemplateView(fleet, TRY(fleet.library().Find(call.id))));
-  Response page = TRY(ListBuilds(fleet, call));
-  view["builds"] = TRY(ParseObject(fmt::format(R"({{"page":{}}})", page.body))).at("page");
-  page.body = Serialize(view);
-  return page;
 }
 
 // A template exists once a sandbox can be made from it.
@@ -175,13 +173,13 @@ void AddTemplateRoutes(Router& router, Fleet& fleet, builder::Builder& builder) 
   add("GET /templates/aliases/{id}", Exists);
   add("POST /templates/tags", AssignTags);
   add("DELETE /templates/tags", RemoveTags);
-  add("GET /templates/{id}", GetWithBuilds);
+  add("GET /templates/{id}", ListBuilds, /*described=*/true);
   add("GET /v2/templates/{id}", Get);
   add("PATCH /templates/{id}", Update);
   add("PATCH /v2/templates/{id}", Update);
   add("DELETE /templates/{id}", Delete, std::ref(builder));
   add("GET /templates/{id}/tags", ListTags);
-  add("GET /templates/{id}/builds", ListBuilds);
+  add("GET /templates/{id}/builds", ListBuilds, /*described=*/false);
 }
 
 }  // namespace berth::api::e2b

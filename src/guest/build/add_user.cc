@@ -50,7 +50,7 @@ Result<> Ensure(Sandbox& sandbox, const json::object& request) {
   if (!TRY(sandbox.accounts())->Resolve(name)) TRY(Add(*TRY(sandbox.accounts()), name));
   const User user = TRY(sandbox.CallerNamed(spec)).user;
   if (!TRY(OptionalOr<bool>(request, "admin"))) return {};
-  const std::string line = fmt::format("#{} ALL=(ALL:ALL) NOPASSWD: ALL\n", user.uid);
+  const std::string line = fmt::format("{} ALL=(ALL:ALL) NOPASSWD: ALL\n", user.name);
   return EnsureText("/etc/sudoers.d/admins", line, line, 0440);
 }
 

@@ -15,6 +15,7 @@ struct Program {
   StringMap variables;
   std::string directory;
   User user;
+  bool at_home = false;  // Then, if the directory is missing, the root will do.
 };
 
 // Returns once the program runs, as the leader of a new process group. One that cannot be run says

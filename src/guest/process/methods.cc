@@ -35,10 +35,12 @@ Result<winsize> ParseSize(const json::object& pty) {
 
 Result<Program> ParseProgram(const json::object& config, const Caller& caller,
                              const Sandbox& sandbox) {
+  const auto cwd = TRY(OptionalOr<std::string>(config, "cwd"));
   Program program{.arguments = TRY(OptionalOr<std::vector<std::string>>(config, "args")),
                   .variables = TRY(OptionalOr<StringMap>(config, "envs")),
-                  .directory = TRY(caller.Resolve(TRY(OptionalOr<std::string>(config, "cwd")))),
-                  .user = caller.user};
+                  .directory = TRY(caller.Resolve(cwd)),
+                  .user = caller.user,
+                  .at_home = cwd == "~" || (cwd.empty() && caller.workdir.empty())};
   program.arguments.insert(program.arguments.begin(), TRY(Required<std::string>(config, "cmd")));
   // Inserting never replaces, so these go from the strongest to the weakest.
   for (const StringMap* more : {&sandbox.variables(), &sandbox.default_variables()}) {

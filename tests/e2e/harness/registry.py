@@ -19,6 +19,7 @@ from harness.clock import allow, eventually
 from harness.images import Blob, Image, index
 from harness.internet import MAIN, SPARE, Handler, Internet
 from harness.server import Server
+from harness.settings import BUILD
 
 PASSWORD = "open-sesame-7f3a"
 BCRYPT = "$2b$04$AUlw0iS7FdLDbK.aK3T7N.b8bBIO79dfC3.VhJsdcF.nUoe/EmjB."  # Of PASSWORD.
@@ -45,7 +46,7 @@ class Registry(ExitStack):
         }
         config.write_text(json.dumps({**settings, **more}))
         with log.open("wb") as output:
-            command = ["docker-registry", "serve", config]
+            command = [BUILD / "registry/usr/bin/docker-registry", "serve", config]
             process = subprocess.Popen(command, stdout=output, stderr=output)
         self.callback(process.wait)
         self.callback(process.kill)

@@ -35,7 +35,7 @@ class Server:
         self.home = Path(tempfile.mkdtemp(dir=BUILD / "e2e"))
         self.data = self.home / "data"
         self.flags = {"data_dir": self.data, "listen": "127.0.0.1:0", "engine": ENGINE}
-        self.flags |= {"start_seconds": min(allow(30), 600), "preload": "", **flags}
+        self.flags |= {"start_seconds": min(allow(30), 600), "preload": "none", **flags}
         self.process: subprocess.Popen[bytes] | None = None
         self.wrapper: list[str] = []
         self.env: dict[str, str] = {}
@@ -112,6 +112,16 @@ class Server:
         finally:
             self.process.kill()
             self.process.wait()
+
+    def upgrade(self) -> "Server":
+        """Restarts it with what passes for another build of its engine."""
+        (kit,) = self.artifacts("kit")
+        self.stop()
+        for program in {"gvisor": ["runsc"], "firecracker": ["jailer", "firecracker"]}[ENGINE]:
+            with open(shutil.copy(kit / program, self.home), "ab") as changed:
+                changed.write(b"another build")
+        self.flags[program] = self.home / program
+        return self.start()
 
     def prune(self) -> subprocess.CompletedProcess[str]:
         return berth("prune", "--data-dir", self.flags["data_dir"], "--all", wrapper=self.wrapper)

@@ -51,7 +51,7 @@ sandboxTest('a sandbox expires after a shortened timeout', async (sandbox) => {
 })
 
 test('a feature that is not built yet names itself', async () => {
-  await assert.rejects(Sandbox.create('code-interpreter-v1'), /code interpreter/)
+  await assert.rejects(Sandbox.create('mcp-gateway'), /MCP gateway/)
 })
 
 test('templates are looked up', async () => {
