@@ -180,7 +180,7 @@ class Kernel(ABC):
         self._drain_streams()
         self._release()
         message = f"The kernel {_describe_exit(status)}. {_STATE_LOST}\n{self._last_words}"
-        self._lose(KernelLost("KernelDied", message.strip()))
+        self.kill(KernelLost("KernelDied", message.strip()))
 
     def _lose(self, reason: KernelLost) -> None:
         self.loss = self.loss or reason
