@@ -30,7 +30,7 @@ Builder::Builder(sandbox::Host& host, templates::Library& library, Settings sett
                 settings,
                 std::move(mirrors),
                 Uploads("/uploads", host.records, settings.max_image_bytes()),
-                StepCache(host.records, host.store, settings.cache_mib << 20)},
+                StepCache(host.records, host.store, settings.cache_bytes())},
       turns_(host.executor, settings.builds_at_once),
       ended_(host.executor),
       running_(host.executor),
@@ -53,8 +53,8 @@ Task<> Builder::Stop() {
 }
 
 Task<> Builder::Tidy() {
+  LogFailure(services_.cache.Trim());
   while (true) {
-    LogFailure(services_.cache.Trim());
     co_await Sleep(1h);
     LogFailure(services_.uploads.Tidy(/*start=*/false));
     for (const BuildRecord& build :
@@ -139,7 +139,6 @@ Task<> Builder::Run(std::shared_ptr<Job> job) {
     // Clients wait for this, so on a full disk it is tried again.
     while (!RecordFailure(build, reason) && !stopping_) co_await Sleep(1s);
   }
-  LogFailure(services_.cache.Trim());
   jobs_.erase(build.id);
   ended_.NotifyAll();
 }
@@ -150,7 +149,10 @@ Task<Result<>> Builder::Publish(BuildRecord build) {
   build.updated_at = Now();
   CO_TRY(services_.library.records().FinishBuild(build));
   services_.library.Welcome(build);
-  LogFailure(co_await services_.host.records.Sync());
+  for (Result<> synced; !(synced = co_await services_.host.records.Sync()) && !stopping_;) {
+    LogFailure(synced);
+    co_await Sleep(1s);
+  }
   co_return Ok();
 }
 

@@ -18,6 +18,7 @@ struct Settings {
   int64_t cache_mib = 20 * 1024;
 
   int64_t max_image_bytes() const { return max_image_mib << 20; }
+  int64_t cache_bytes() const { return cache_mib << 20; }
 };
 
 // One for the server.

@@ -128,9 +128,9 @@ Task<Result<MadeImage>> UnpackImage(Context& context, UniqueFd archive) {
 }
 
 Task<Result<MadeImage>> FlattenImage(Context& context, Workshop& source) {
+  const auto from = CO_TRY(co_await source.Send({"POST", std::string(wire::kExportPath)}));
   Imager imager(context);
   CO_TRY(co_await imager.Start());
-  const auto from = CO_TRY(co_await source.Send({"POST", std::string(wire::kExportPath)}));
   Allowance allowance(imager.max_bytes());
   CO_TRY(co_await imager.shop().Upload(
       "/work/archive", std::nullopt, [&](Connection& to) { return allowance.Forward(*from, to); }));

@@ -17,7 +17,7 @@ std::string ImagerVersion();
 
 Task<Result<MadeImage>> PullImage(Context& context, Registry& registry, std::string digest);
 Task<Result<MadeImage>> UnpackImage(Context& context, UniqueFd archive);
-// The whole root file system of `source`.
+// The whole root file system of `source`. Fails with kConflict if it has what only a disk can hold.
 Task<Result<MadeImage>> FlattenImage(Context& context, Workshop& source);
 
 }  // namespace berth::builder

@@ -23,15 +23,24 @@ Job::Job(Services& services, std::string tenant, records::BuildRecord build, Pla
       force_(plan_.force) {}
 
 Task<Result<>> Job::Run() {
+  used_at_ = Now();
   Result<> built = context_.interrupt.Check();
-  if (built) built = co_await Build();
+  try {
+    if (built) built = co_await Build();
+  } catch (const std::exception& exception) {
+    built = Fail(Code::kInternal, "{}", exception.what());
+  }
   const bool crashed = shop_ && shop_->guest().machine().exited();
   shop_.reset();
-  if (Result<> stopped = context_.interrupt.Check(); !stopped) built = std::move(stopped);
+  if (Result<> stopped = context_.interrupt.Check(); !stopped) {
+    build_.reason = stopped.error().message;
+    co_return stopped;
+  }
   if (built) co_return built;
-  Error error = NoticeFullDisk(built.error());
-  if (error.code == Code::kInvalidArgument) error = built.error();  // That was the guest's disk.
-  if (error.code == Code::kInternal || (crashed && error.code != Code::kCanceled)) {
+  // What a guest says of a full disk is about its own.
+  Error error =
+      built.error().code == Code::kInternal ? NoticeFullDisk(built.error()) : built.error();
+  if (error.code == Code::kInternal || crashed) {
     LogError("build {}: {}", build_.id, error.message);
     error.message =
         crashed ? "its sandbox crashed, perhaps for lack of memory" : "see the server's log";
@@ -39,8 +48,7 @@ Task<Result<>> Job::Run() {
   const std::string step = ParseNumber<int>(build_.failed_step)
                                ? fmt::format("step {} ({})", build_.failed_step, label_)
                                : label_;
-  build_.reason = error.code == Code::kCanceled ? error.message
-                                                : fmt::format("{} failed: {}", step, error.message);
+  build_.reason = fmt::format("{} failed: {}", step, error.message);
   co_return Failure(error);
 }
 
@@ -51,16 +59,32 @@ Task<Result<>> Job::Build() {
     build_.failed_step = std::to_string(number);
     place_ = fmt::format("{}/{}", number++, plan_.steps.size());
     force_ |= step.force;
-    CO_TRY(co_await Advance(step.Label(), step.Identity(), [&]() -> Task<Result<>> {
-      CO_TRY(co_await RunStep(context_, *CO_TRY(co_await Shop()), step, stage()));
-      co_return step.kind == Step::kEnv ? Ok() : co_await SaveDisk();
-    }));
+    CO_TRY(co_await TakeStep(step));
   }
   build_.failed_step = place_ = "finalize";
   if (stage().saved.stored_bytes > kMaxUnflattenedBytes) CO_TRY(co_await Flatten());
   CO_TRY(co_await Finish());
   build_.failed_step.clear();
   co_return Ok();
+}
+
+Task<Result<>> Job::TakeStep(const Step& step) {
+  const std::string before = stage().saved.artifact;
+  CO_TRY(co_await Advance(step.Label(), step.Identity(), [&]() -> Task<Result<>> {
+    const bool wrote = CO_TRY(co_await RunStep(context_, *CO_TRY(co_await Shop()), step, stage()));
+    co_return wrote ? co_await SaveDisk() : Ok();
+  }));
+  if (stage().saved.artifact == before) co_return Ok();
+  // Each saved disk repeats all that was written over the image. Once those copies outweigh a new
+  // image, and matter to the cache, a new image is cheaper.
+  const int64_t written = stage().saved.stored_bytes;
+  copied_bytes_ += written;
+  const int64_t worthwhile =
+      std::max(current_.image_bytes + written, context_.services.settings.cache_bytes() / 10);
+  if (written <= kMaxUnflattenedBytes || copied_bytes_ <= worthwhile) co_return Ok();
+  copied_bytes_ = 0;
+  place_ = "image";
+  co_return co_await Flatten();
 }
 
 Task<Result<>> Job::Advance(std::string label, json::array step, Make make) {
@@ -84,11 +108,14 @@ Task<Result<>> Job::Advance(std::string label, json::array step, Make make) {
     shop_.reset();
     current_ = *cached;
     stage().shape.size = build_.stage.shape.size;
-    co_return Ok();
+  } else {
+    CO_TRY(co_await make());
   }
-  CO_TRY(co_await make());
   current_.key = key;
-  co_return cache.Put(current_);
+  current_.used_at = used_at_ -=
+      1ms;  // A stage is of no use without those before it, so it goes first.
+  CO_TRY(cache.Put(current_));
+  co_return cached ? Ok() : cache.Trim();
 }
 
 Task<Result<Workshop*>> Job::Shop() {
@@ -144,7 +171,7 @@ Task<Result<>> Job::FromImage() {
                                                 : PullImage(context_, registry, version))));
   }));
   co_return co_await Advance("", {"FURNISH"}, [&]() -> Task<Result<>> {
-    CO_TRY(co_await Furnish(*CO_TRY(co_await Shop()), stage()));
+    CO_TRY(co_await Furnish(context_, *CO_TRY(co_await Shop()), stage()));
     co_return co_await SaveDisk();
   });
 }
@@ -156,7 +183,13 @@ Task<Result<>> Job::FromParent() {
   stage().runtime.max_vcpus = stage().runtime.max_memory_mib = 0;
   // A disk keeps the size that it was made with.
   const bool fits = stage().shape.size.disk_mib == build_.stage.shape.size.disk_mib;
-  if (!fits && !stage().saved.artifact.empty()) CO_TRY(co_await Flatten());
+  if (!fits && !stage().saved.artifact.empty()) {
+    CO_TRY(co_await Flatten());
+    if (!stage().saved.artifact.empty()) {
+      co_return Fail(Code::kConflict,
+                     "it has a container engine's files, so its disk cannot change size");
+    }
+  }
   stage().shape.size = build_.stage.shape.size;
   co_return Ok();
 }
@@ -164,7 +197,11 @@ Task<Result<>> Job::FromParent() {
 Task<Result<>> Job::Flatten() {
   const json::array step = {"FLATTEN", build_.stage.shape.size.disk_mib};
   co_return co_await Advance("Making the image", step, [&]() -> Task<Result<>> {
-    co_return TakeImage(CO_TRY(co_await FlattenImage(context_, *CO_TRY(co_await Shop()))));
+    const auto image = co_await FlattenImage(context_, *CO_TRY(co_await Shop()));
+    if (image || image.error().code != Code::kConflict) co_return TakeImage(CO_TRY(image));
+    context_.log.Say(
+        "warn", fmt::format("Each sandbox will copy the build's disk: {}.", image.error().message));
+    co_return Ok();
   });
 }
 
@@ -191,6 +228,14 @@ Task<Result<>> Job::Finish() {
                                 : "Starting " + runtime.start_command.substr(0, 200);
   const auto bake = [&]() -> Task<Result<>> {
     Workshop* shop = CO_TRY(co_await Shop());
+    if (!CO_TRY(co_await CanEnterWorkdir(*shop, runtime))) {
+      context_.log.Say("warn",
+                       fmt::format("Commands will start at home, because '{}' cannot enter {}.",
+                                   runtime.user, runtime.workdir));
+      if (runtime.start_user == runtime.user && runtime.start_workdir == runtime.workdir)
+        runtime.start_workdir.clear();
+      runtime.workdir.clear();
+    }
     auto baked =
         co_await shop->Bake(stage(), [&](std::string_view bytes) { context_.log.Print(bytes); });
     if (baked) shop_.reset();
@@ -204,6 +249,7 @@ Task<Result<>> Job::Finish() {
   };
   CO_TRY(co_await Advance(label, step, bake));
   build_.stage.shape = stage().shape;
+  build_.stage.runtime = runtime;
   build_.started = stage().saved;
   co_return Ok();
 }

@@ -25,6 +25,7 @@ class Job {
   Task<Result<>> Build();
   Task<Result<>> FromImage();
   Task<Result<>> FromParent();
+  Task<Result<>> TakeStep(const Step& step);
   Task<Result<>> Flatten();
   Task<Result<>> Finish();
   // Goes on to the next stage: from the cache, or else by `make`.
@@ -41,6 +42,8 @@ class Job {
   std::vector<artifacts::Hold> holds_;
   std::unique_ptr<Workshop> shop_;  // If there is one, its disk is the current stage's.
   bool force_;
+  int64_t copied_bytes_ = 0;  // In the disks that were saved since the last image.
+  Time used_at_;
   std::string place_;  // Of the step under way, for the log.
   std::string label_;
 };

@@ -21,17 +21,10 @@ std::string StepCache::Key(std::string_view tenant, const records::Stage& from,
                             ToJson(from.envs), ToJson(from.runtime), step})));
 }
 
-Result<std::optional<CachedStage>> StepCache::Find(std::string_view key) {
-  auto entry = TRY(records_.templates().FindCached(key));
-  if (entry) TRY(Put(*entry));
-  return entry;
-}
-
-Result<> StepCache::Put(CachedStage entry) {
+Result<> StepCache::Put(const CachedStage& entry) {
   const auto old = TRY(records_.templates().FindCached(entry.key));
   const artifacts::Hold last_use =
       old ? store_.Keep(old->stage.shape, old->stage.saved).hold : nullptr;
-  entry.used_at = Now();
   return records_.templates().PutCached(entry);
 }
 

@@ -14,9 +14,10 @@ class StepCache {
   static std::string Key(std::string_view tenant, const records::Stage& from,
                          const json::array& step);
 
-  // It counts as a use.
-  Result<std::optional<records::CachedStage>> Find(std::string_view key);
-  Result<> Put(records::CachedStage entry);
+  Result<std::optional<records::CachedStage>> Find(std::string_view key) {
+    return records_.templates().FindCached(key);
+  }
+  Result<> Put(const records::CachedStage& entry);
   Result<> Delete(std::string_view key);
   // Deletes the longest unused, until the rest fit.
   Result<> Trim();

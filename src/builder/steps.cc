@@ -10,10 +10,6 @@ constexpr const char* kArchive = "/.berth-copy";
 constexpr size_t kMaxValueBytes = 120 * 1024;  // Linux starts no program with a much longer one.
 constexpr size_t kMaxVariablesBytes = 1 << 20;
 
-// As in Docker, a step ends with its shell, though what that has started may hold its output open.
-constexpr const char* kStepShell =
-    "exec 3>&2 2>/dev/null; /bin/bash -l -c \"$0\" 2>&3 3>&-; status=$?; kill -9 -1; exit $status";
-
 // Replaces $NAME and ${NAME...}, and nothing else. As in Docker, "\$" is a dollar.
 Task<Result<std::string>> Expand(Workshop& shop, std::string_view text) {
   if (text.find('$') == text.npos) co_return std::string(text);
@@ -47,9 +43,9 @@ Task<Result<>> Run(Context& context, Workshop& shop, const Step& step) {
     context.log.Print(bytes);
     return Ok();
   };
-  const auto ending = co_await launch::RunCommand(
-      shop.guest().client(), {{"/bin/bash", "-c", kStepShell, line}, std::string(step.argument(1))},
-      show);
+  Command command = Command::Login(line, std::string(step.argument(1)));
+  command.end_with_leader = true;  // As in Docker.
+  const auto ending = co_await launch::RunCommand(shop.guest().client(), command, show);
   if (ending && ending->exit_code == 0) co_return Ok();
   if (ending) co_return Fail(Code::kInvalidArgument, "{}{}", ending->status, context.log.Tail());
   if (ending.error().code != Code::kUnauthenticated) co_return Failure(ending.error());
@@ -69,7 +65,8 @@ Task<Result<>> Copy(Context& context, Workshop& shop, const Step& step) {
                           {"maxBytes", context.services.settings.max_image_bytes()}};
   if (const auto mode = CO_TRY(ParseMode(step.argument(3)))) request["mode"] = *mode;
   CO_TRY(co_await shop.Upload(kArchive, std::move(*archive)));
-  co_return co_await shop.Call(wire::kCopyPath, std::move(request));
+  CO_TRY(co_await shop.Call(wire::kCopyPath, std::move(request)));
+  co_return Ok();
 }
 
 // Each value sees the variables as they were before the step.
@@ -84,51 +81,72 @@ Task<Result<>> SetVariables(Workshop& shop, const Step& step, StringMap& envs) {
   co_return Fail(Code::kTooLarge, "the variables are larger than 1 MiB together");
 }
 
-// What is missing of it is made, and belongs to the default user.
-Task<Result<>> Enter(Workshop& shop, std::string folder, records::Runtime& runtime) {
+// What is missing of it is made, and belongs to the default user. True if anything was.
+Task<Result<bool>> Enter(Workshop& shop, std::string folder, records::Runtime& runtime) {
   if (!folder.starts_with('~')) folder = (fs::path(runtime.workdir) / folder).lexically_normal();
-  const Result<> made = co_await shop.Call("/filesystem.Filesystem/MakeDir", {{"path", folder}});
-  if (!made && made.error().code != Code::kAlreadyExists) co_return made;
-  std::string absolute;
-  const auto keep = [&](std::string_view bytes, bool is_stderr) {
-    if (!is_stderr) absolute += bytes.substr(0, PATH_MAX - absolute.size());
-    return Ok();
-  };
-  CO_TRY(co_await launch::RunCommand(
-      shop.guest().client(), {{"/bin/bash", "-c", "printf %s \"$PWD\""}, "", folder}, keep));
-  runtime.workdir = folder.starts_with('/') ? folder : absolute;
-  if (runtime.workdir.size() > 1 && runtime.workdir.ends_with('/')) runtime.workdir.pop_back();
-  co_return Ok();
+  const json::object request = {{"path", folder}};
+  const auto made = co_await shop.Call("/filesystem.Filesystem/MakeDir", request);
+  if (!made && made.error().code != Code::kAlreadyExists) co_return Failure(made.error());
+  const json::object found = CO_TRY(co_await shop.Call("/filesystem.Filesystem/Stat", request));
+  runtime.workdir =
+      CO_TRY(Required<std::string>(CO_TRY(Required<json::object>(found, "entry")), "path"));
+  co_return made.has_value();
+}
+
+// True if that changed anything.
+Task<Result<bool>> AddUser(Workshop& shop, std::string name, bool admin) {
+  const json::object reply =
+      CO_TRY(co_await shop.Call(wire::kAddUserPath, {{"name", name}, {"admin", admin}}));
+  co_return CO_TRY(Required<bool>(reply, "added")) || admin;
 }
 
 }  // namespace
 
-Task<Result<>> RunStep(Context& context, Workshop& shop, const Step& step, Stage& stage) {
+Task<Result<bool>> RunStep(Context& context, Workshop& shop, const Step& step, Stage& stage) {
   CO_TRY(co_await shop.guest().Init(stage.runtime, stage.envs));
   switch (step.kind) {
     case Step::kRun:
-      co_return co_await Run(context, shop, step);
+      CO_TRY(co_await Run(context, shop, step));
+      co_return true;
     case Step::kCopy:
-      co_return co_await Copy(context, shop, step);
+      CO_TRY(co_await Copy(context, shop, step));
+      co_return true;
     case Step::kEnv:
-      co_return co_await SetVariables(shop, step, stage.envs);
+      CO_TRY(co_await SetVariables(shop, step, stage.envs));
+      co_return false;
     case Step::kWorkdir:
       co_return co_await Enter(shop, CO_TRY(co_await Expand(shop, step.argument(0))),
                                stage.runtime);
     case Step::kUser:
       stage.runtime.user = CO_TRY(co_await Expand(shop, step.argument(0)));
-      co_return co_await shop.Call(wire::kAddUserPath, {{"name", stage.runtime.user},
-                                                        {"admin", step.argument(1) == "true"}});
+      co_return co_await AddUser(shop, stage.runtime.user, step.argument(1) == "true");
   }
 }
 
-Task<Result<>> Furnish(Workshop& shop, Stage& stage) {
-  CO_TRY(
-      co_await shop.Call(wire::kAddUserPath, {{"name", records::Runtime().user}, {"admin", true}}));
-  CO_TRY(co_await shop.Call(wire::kAddUserPath, {{"name", stage.runtime.user}}));
-  const std::string workdir = std::exchange(stage.runtime.workdir, "");
-  CO_TRY(co_await shop.guest().Init(stage.runtime, {}));
-  co_return workdir.empty() ? Ok() : co_await Enter(shop, fs::path("/") / workdir, stage.runtime);
+Task<Result<bool>> CanEnterWorkdir(Workshop& shop, records::Runtime runtime) {
+  if (runtime.workdir.empty()) co_return true;
+  CO_TRY(co_await shop.guest().Init(runtime, {}));
+  const Command enter{{"/bin/bash", "-c", "cd \"$0\"", runtime.workdir}, "", "/"};
+  const auto ignore = [](std::string_view, bool) { return Ok(); };
+  co_return CO_TRY(co_await launch::RunCommand(shop.guest().client(), enter, ignore)).exit_code ==
+      0;
+}
+
+Task<Result<>> Furnish(Context& context, Workshop& shop, Stage& stage) {
+  records::Runtime& runtime = stage.runtime;
+  const std::string usual = records::Runtime().user;
+  CO_TRY(co_await AddUser(shop, usual, /*admin=*/true));
+  CO_TRY(co_await AddUser(shop, runtime.user, /*admin=*/false));
+  const std::string workdir = std::exchange(runtime.workdir, "");
+  if (workdir.empty()) co_return Ok();
+  CO_TRY(co_await shop.guest().Init(runtime, {}));
+  CO_TRY(co_await Enter(shop, fs::path("/") / workdir, runtime));
+  if (runtime.user == usual && !CO_TRY(co_await CanEnterWorkdir(shop, runtime))) {
+    context.log.Say("warn",
+                    "The default user is root, because 'user' cannot enter the image's WORKDIR.");
+    runtime.user = "root";
+  }
+  co_return Ok();
 }
 
 }  // namespace berth::builder

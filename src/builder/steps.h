@@ -6,10 +6,13 @@
 
 namespace berth::builder {
 
-// Changes the stage's settings, and the guest's disk.
-Task<Result<>> RunStep(Context& context, Workshop& shop, const Step& step, records::Stage& stage);
+// Changes the stage's settings. True if it may have changed the guest's disk too.
+Task<Result<bool>> RunStep(Context& context, Workshop& shop, const Step& step,
+                           records::Stage& stage);
 
 // Gives a new image the user `user`, and makes sure of its own user and folder.
-Task<Result<>> Furnish(Workshop& shop, records::Stage& stage);
+Task<Result<>> Furnish(Context& context, Workshop& shop, records::Stage& stage);
+
+Task<Result<bool>> CanEnterWorkdir(Workshop& shop, records::Runtime runtime);
 
 }  // namespace berth::builder

@@ -112,9 +112,13 @@ Task<Result<SandboxRecord>> Fleet::Create(CreateRequest request,
                                           std::function<Task<>()> abandoned) {
   SandboxRecord record = WithNewIdentity(std::move(request.record));
   const auto left = [] { return Fail(Code::kCanceled, "the client left"); };
-  const Snapshot snapshot = request.build
-                                ? CO_TRY(co_await library_.Open(*request.build, record.shape.size))
-                                : host_.catalog.Open(*request.snapshot);
+  std::optional<Result<Snapshot>> opened;
+  if (request.snapshot) {
+    opened = host_.catalog.Open(*request.snapshot);
+  } else if (request.build) {
+    co_await Race(StoreIn(opened, library_.Open(*request.build, record.shape.size)), abandoned());
+  }
+  const Snapshot snapshot = CO_TRY(opened.value_or(left()));
   const auto yield = host_.pool.Yield();
   if (request.build && record.shape.size == request.build->stage.shape.size) {
     std::optional<Result<SandboxRecord>> created;

@@ -14,7 +14,8 @@ std::string StartRequest(const Command& command) {
       {"cmd", command.arguments.front()},
       {"args", json::array(command.arguments.begin() + 1, command.arguments.end())},
       {"cwd", command.workdir}};
-  return wire::MessageFrame(Serialize(json::object{{"process", process}, {"stdin", false}}));
+  return wire::MessageFrame(Serialize(json::object{
+      {"process", process}, {"stdin", false}, {"endWithLeader", command.end_with_leader}}));
 }
 
 Result<std::optional<Ending>> Deliver(std::string_view message, const OutputListener& listener) {
@@ -38,7 +39,7 @@ Failure Refusal(const http::Response& reply) {
   if (body.contains("code") && body.at("code").is_string())
     return Failure(wire::ParseConnectError(body));
   return Fail(
-      Code::kInvalidArgument, "{}",
+      reply.status == 409 ? Code::kConflict : Code::kInvalidArgument, "{}",
       Required<std::string>(body, "message").value_or(fmt::format("status {}", reply.status)));
 }
 

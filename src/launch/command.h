@@ -14,6 +14,7 @@ struct Command {
   std::vector<std::string> arguments;
   std::string user;  // Empty for the default, as is the next.
   std::string workdir;
+  bool end_with_leader = false;  // Though what it has started may hold its output open.
 };
 
 struct Ending {

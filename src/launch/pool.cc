@@ -35,7 +35,7 @@ Task<Result<>> Pool::Start() {
   co_return Ok();
 }
 
-std::shared_ptr<Pool::Shelf> Pool::NoteDemand(Snapshot snapshot) {
+std::shared_ptr<Pool::Shelf> Pool::BringToFront(Snapshot snapshot) {
   const auto found = std::ranges::find_if(shelves_, [&](const auto& shelf) {
     return shelf->snapshot.saved.artifact == snapshot.saved.artifact;
   });
@@ -44,22 +44,30 @@ std::shared_ptr<Pool::Shelf> Pool::NoteDemand(Snapshot snapshot) {
   } else {
     shelves_.splice(shelves_.begin(), shelves_, found);
   }
-  auto& takes = shelves_.front()->takes;
+  return shelves_.front();
+}
+
+std::shared_ptr<Pool::Shelf> Pool::NoteDemand(Snapshot snapshot) {
+  auto& takes = BringToFront(std::move(snapshot))->takes;
   takes.push_back(Clock::now());
   if (takes.size() > limits_.warm) takes.pop_front();
   return shelves_.front();
 }
 
-void Pool::Expect(Snapshot snapshot, bool for_good) {
-  NoteDemand(std::move(snapshot))->for_good |= for_good;
+void Pool::Expect(Snapshot snapshot) {
+  NoteDemand(std::move(snapshot));
+  changed_.NotifyAll();
+}
+
+void Pool::Pin(const std::vector<Snapshot>& snapshots) {
+  for (const auto& shelf : shelves_) shelf->pinned = false;
+  for (const Snapshot& snapshot : snapshots) BringToFront(snapshot)->pinned = true;
   changed_.NotifyAll();
 }
 
 void Pool::Forget(std::string_view artifact) {
   for (const auto& shelf : shelves_) {
-    if (shelf->snapshot.saved.artifact != artifact) continue;
-    shelf->takes.clear();
-    shelf->for_good = false;
+    if (shelf->snapshot.saved.artifact == artifact) shelf->takes.clear();
   }
   changed_.NotifyAll();
 }
@@ -135,7 +143,7 @@ void Pool::SetTargets() {
     shelf->target = WarmTarget();
     if (shelf == standard_) continue;
     std::erase_if(shelf->takes, [](auto at) { return at + kDemandTime < Clock::now(); });
-    const size_t demand = kClonesPerTake * std::max<size_t>(shelf->takes.size(), shelf->for_good);
+    const size_t demand = kClonesPerTake * std::max<size_t>(shelf->takes.size(), shelf->pinned);
     const int64_t each = std::max(shelf->snapshot.saved.resident_bytes, kNewGuestBytes);
     shelf->target = std::min({shelf->target, demand, guests, static_cast<size_t>(bytes / each)});
     guests -= shelf->target;
@@ -143,7 +151,7 @@ void Pool::SetTargets() {
     if (shelf->ready.size() > shelf->target) shelf->ready.resize(shelf->target);
   }
   std::erase_if(shelves_, [](const auto& shelf) {
-    return shelf.use_count() == 1 && shelf->target == 0 && !shelf->for_good;
+    return shelf.use_count() == 1 && shelf->target == 0 && !shelf->pinned;
   });
 }
 

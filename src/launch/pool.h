@@ -21,9 +21,11 @@ class Pool {
   Task<Result<>> Start();
   // A clone of a template's snapshot. First come, first served. It may be cancelled.
   Task<Result<std::shared_ptr<Guest>>> Take(Snapshot snapshot, Clock::time_point deadline);
-  // Keeps clones as if one had just been taken: for a while, or for good.
-  void Expect(Snapshot snapshot, bool for_good = false);
-  // Destroys the clones that nobody waits for.
+  // Keeps clones as if one had just been taken.
+  void Expect(Snapshot snapshot);
+  // The same, until the next call.
+  void Pin(const std::vector<Snapshot>& snapshots);
+  // Forgets that it was asked for.
   void Forget(std::string_view artifact);
   // Starts a guest from any other snapshot, in a spare slot if one fits. It must not be cancelled.
   Task<Result<std::shared_ptr<Guest>>> Launch(Snapshot snapshot);
@@ -58,9 +60,10 @@ class Pool {
     size_t launching = 0;
     size_t target = 0;
     std::deque<Clock::time_point> takes;  // The latest few.
-    bool for_good = false;
+    bool pinned = false;
   };
 
+  std::shared_ptr<Shelf> BringToFront(Snapshot snapshot);
   std::shared_ptr<Shelf> NoteDemand(Snapshot snapshot);
   void SetTargets();
   std::shared_ptr<Shelf> ShelfToFill(bool yielding) const;

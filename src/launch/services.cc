@@ -37,7 +37,8 @@ Task<Result<>> AwaitReadiness(Guest& guest, const records::Runtime& runtime,
       co_await Sleep(std::max<Clock::duration>(without_check, kLaunchTime));
     co_return Ok();
   }
-  const Command check = AsStarter(runtime, runtime.ready_command);
+  Command check = AsStarter(runtime, runtime.ready_command);
+  check.end_with_leader = true;
   const auto keep = [&](std::string_view bytes, bool) {
     printed += bytes;
     printed.erase(0, printed.size() - std::min(printed.size(), kKeptBytes));

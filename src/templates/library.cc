@@ -12,6 +12,7 @@ using records::BuildStatus;
 using records::TemplateRecord;
 
 constexpr size_t kMaxOtherSizes = 16;
+constexpr size_t kMaxLoads = 200;
 constexpr uint32_t kInterpreterMemoryMib = 1024;
 const records::PageQuery kAll{.limit = std::numeric_limits<int64_t>::max()};
 
@@ -58,7 +59,7 @@ Result<> Library::RegisterBuiltIn(std::string_view name, slot::Shape shape) {
 Task<> Library::Preload() {
   const auto load = [&](std::string_view name) -> Task<Result<>> {
     const BuildRecord build = CO_TRY(Resolve(name)).build;
-    host_.pool.Expect(CO_TRY(co_await Open(build, build.stage.shape.size)), /*for_good=*/true);
+    CO_TRY(co_await Open(build, build.stage.shape.size));
     co_return Ok();
   };
   for (const std::string& name : settings_.preload) {
@@ -106,13 +107,18 @@ Task<Result<Snapshot>> Library::Open(BuildRecord build, slot::Size size) {
   const auto found = std::ranges::find_if(originals_, [&](const auto& original) {
     return original->size == size && original->build_id == build.id;
   });
+  const auto original =
+      found != originals_.end() ? *found : std::make_shared<Original>(build.id, size, own_size);
   if (found != originals_.end()) {
     originals_.splice(originals_.begin(), originals_, found);
+  } else if (loads_.size() < kMaxLoads) {
+    originals_.push_front(original);
+    loads_.Spawn(Load(original, std::move(build)));
   } else {
-    originals_.push_front(std::make_shared<Original>(build.id, size, own_size));
-    loads_.Spawn(Load(originals_.front(), std::move(build)));
+    co_return Fail(
+        Code::kResourceExhausted,
+        "this server has reached its maximum number of concurrent first starts; retry shortly");
   }
-  const auto original = originals_.front();
   while (!original->outcome) co_await settled_.Wait();
   co_return *original->outcome;
 }
@@ -136,12 +142,13 @@ Task<> Library::Load(std::shared_ptr<Original> original, BuildRecord build) {
         Fail(for_users && error.code != Code::kInvalidArgument ? error.code : Code::kUnavailable,
              "the template did not start: {}", for_users ? error.message : "see the server's log");
   }
-  host_.pool.Forget(stored.saved.artifact);
+  if (original->own_size) host_.pool.Forget(stored.saved.artifact);
   Settle(original, std::move(baked));
 }
 
 Task<Result<Snapshot>> Library::Bake(BuildRecord build, slot::Size size) {
-  const auto turn = co_await baking_.Take();
+  const auto turn =
+      co_await (build.stage.runtime.start_command.empty() ? quick_bakes_ : slow_bakes_).Take();
   Snapshot origin = host_.store.Keep(build.stage.shape, build.stage.saved);
   origin.shape.size = size;
   if (!origin.saved.artifact.empty()) CO_TRY(co_await host_.store.Verify(origin));
@@ -162,6 +169,21 @@ void Library::Settle(const std::shared_ptr<Original>& original, Result<Snapshot>
   originals_.remove_if(
       [&](const auto& each) { return !each->own_size && ++others > kMaxOtherSizes; });
   settled_.NotifyAll();
+  KeepWarm();
+}
+
+void Library::KeepWarm() {
+  std::vector<Snapshot> wanted;
+  for (const std::string& name : settings_.preload) {
+    const auto usable = Resolve(name);
+    for (const auto& original : originals_) {
+      if (usable && original->build_id == usable->build.id && original->own_size &&
+          original->outcome && *original->outcome) {
+        wanted.push_back(**original->outcome);
+      }
+    }
+  }
+  host_.pool.Pin(wanted);
 }
 
 void Library::Welcome(const BuildRecord& build) {
@@ -169,11 +191,13 @@ void Library::Welcome(const BuildRecord& build) {
   originals_.push_front(
       std::make_shared<Original>(build.id, started.shape.size, /*own_size=*/true, started));
   host_.pool.Expect(std::move(started));
+  KeepWarm();
 }
 
 std::array<Snapshot, 2> Library::Forget(const BuildRecord& build) {
   originals_.remove_if([&](const auto& original) { return original->build_id == build.id; });
   host_.pool.Forget(build.started.artifact);
+  KeepWarm();
   return {host_.store.Keep(build.stage.shape, build.stage.saved),
           host_.store.Keep(build.stage.shape, build.started)};
 }

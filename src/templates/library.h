@@ -36,7 +36,8 @@ class Library {
   // The most that a sandbox may be given.
   slot::Size MaxSize(const records::Runtime& runtime) const;
 
-  // What its sandboxes are cloned from. The first call for a size may have to boot it.
+  // What its sandboxes are cloned from. The first call for a size may have to boot it,
+  // which goes on if the call is cancelled.
   Task<Result<Snapshot>> Open(records::BuildRecord build, slot::Size size);
   // For a build that has just become ready.
   void Welcome(const records::BuildRecord& build);
@@ -56,6 +57,7 @@ class Library {
   Task<> Load(std::shared_ptr<Original> original, records::BuildRecord build);
   Task<Result<Snapshot>> Bake(records::BuildRecord build, slot::Size size);
   void Settle(const std::shared_ptr<Original>& original, Result<Snapshot> outcome);
+  void KeepWarm();
   // Gives the holds to keep until its record has gone.
   std::array<Snapshot, 2> Forget(const records::BuildRecord& build);
 
@@ -63,7 +65,8 @@ class Library {
   Settings settings_;
   std::list<std::shared_ptr<Original>> originals_;  // The last used first.
   Signal settled_{host_.executor};
-  Turns baking_{host_.executor, /*at_once=*/4};
+  Turns quick_bakes_{host_.executor, /*at_once=*/2};
+  Turns slow_bakes_{host_.executor, /*at_once=*/4};  // Those that wait for a start command.
   Interrupt stop_{host_.executor};
   TaskSet loads_{host_.executor};
 };

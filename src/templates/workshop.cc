@@ -9,7 +9,7 @@ using http::Connection;
 using launch::Command;
 
 constexpr launch::Patience kPatience{.limit = 10min, .without_check = 20s};
-constexpr size_t kMaxErrorBytes = 64 * 1024;
+constexpr size_t kMaxReplyBytes = 64 * 1024;
 constexpr auto kSyncTime = 10min;
 
 }  // namespace
@@ -51,7 +51,7 @@ Task<Result<std::shared_ptr<Connection>>> Workshop::Send(http::RequestHead head,
   CO_TRY(co_await connection->End());
   const int status = CO_TRY(co_await connection->ReadResponse(head.method)).status;
   if (status < 300) co_return connection;
-  co_return launch::Refusal({status, {}, CO_TRY(co_await connection->ReadAll(kMaxErrorBytes))});
+  co_return launch::Refusal({status, {}, CO_TRY(co_await connection->ReadAll(kMaxReplyBytes))});
 }
 
 Task<Result<std::shared_ptr<Connection>>> Workshop::Send(http::RequestHead head, std::string body) {
@@ -59,10 +59,11 @@ Task<Result<std::shared_ptr<Connection>>> Workshop::Send(http::RequestHead head,
                           [&](Connection& connection) { return connection.Write(body); });
 }
 
-Task<Result<>> Workshop::Call(std::string_view path, json::object request) {
-  CO_TRY(co_await Send({"POST", std::string(path), {{"Content-Type", "application/json"}}},
-                       Serialize(std::move(request))));
-  co_return Ok();
+Task<Result<json::object>> Workshop::Call(std::string_view path, json::object request) {
+  const auto reply =
+      CO_TRY(co_await Send({"POST", std::string(path), {{"Content-Type", "application/json"}}},
+                           Serialize(std::move(request))));
+  co_return ParseObject(CO_TRY(co_await reply->ReadAll(kMaxReplyBytes)));
 }
 
 Task<Result<>> Workshop::Upload(std::string path, std::optional<uint64_t> length,

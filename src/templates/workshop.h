@@ -30,7 +30,7 @@ class Workshop {
                                                        BodyWriter write);
   Task<Result<std::shared_ptr<http::Connection>>> Send(http::RequestHead head,
                                                        std::string body = {});
-  Task<Result<>> Call(std::string_view path, json::object request);
+  Task<Result<json::object>> Call(std::string_view path, json::object request);
   // Each writes a file as root.
   Task<Result<>> Upload(std::string path, std::optional<uint64_t> length, BodyWriter write);
   Task<Result<>> Upload(std::string path, UniqueFd file);

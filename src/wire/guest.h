@@ -36,12 +36,14 @@ inline constexpr std::string_view kReportPath = "/berth/report";
 inline constexpr std::string_view kSyncPath = "/berth/sync";
 // The sandbox has gone quiet, and should give back what memory it can.
 inline constexpr std::string_view kTrimPath = "/berth/trim";
-// These three serve builds. The first takes {"name", "admin"}, and adds the user unless it exists.
+// These three serve builds. The first takes {"name", "admin"}, adds the user unless it exists, and
+// answers {"added"}.
 inline constexpr std::string_view kAddUserPath = "/berth/add-user";
 // Unpacks part of a tar file as Docker's COPY does, and deletes the file. It takes {"archive",
 // "source", "destination", "owner", "mode", "maxBytes"}.
 inline constexpr std::string_view kCopyPath = "/berth/copy";
-// Answers with the whole root file system, as a tar file.
+// Answers with the whole root file system, as a tar file; or with 409 if a container engine has
+// files, which only a disk can hold.
 inline constexpr std::string_view kExportPath = "/berth/export";
 
 // Turns a clone into one particular sandbox. The guest drops its other connections, which led to

@@ -103,6 +103,16 @@ class TestSteps:
             assert "bash" in seen
             assert "sleep 90" not in seen
 
+    def test_a_daemon_of_roots_does_not_hold_up_a_users_step(self, builder):
+        template = Template().from_template("base").run_cmd("sudo sleep 9999 & sleep 0.3")
+        assert sh(builder.launch(template), "pgrep -c sleep || true") == "0"
+
+    @pytest.mark.firecracker
+    def test_a_container_engines_files_survive_a_large_build(self, builder):
+        fill = "head -c 20M /dev/urandom >/var/lib/docker/layer"
+        sandbox = builder.launch(from_debian().run_cmd(fill, user="root"))
+        assert sh(sandbox, "stat -c %s /var/lib/docker/layer", user="root") == str(20 << 20)
+
     def test_a_step_reaches_the_network(self, builder, internet):
         internet.routes["api.test/file"] = lambda request: request.reply(b"fetched")
         request = r"printf 'GET /file HTTP/1.0\r\nHost: api.test\r\n\r\n' >&3"

@@ -61,6 +61,13 @@ class TestDistributions:
         terminal.type("tool\n")
         terminal.until("found")
 
+    def test_a_folder_that_only_root_can_enter_is_no_obstacle(self, builder, registry):
+        private = debian().adding(folder("private", 0o700))
+        rooted = builder.launch(of(registry.push(private.setting(WorkingDir="/private"))))
+        assert sh(rooted, "echo $(id -u) $PWD") == "0 /private"
+        moved = of(registry.push(private)).set_workdir("/private/app").set_user("user")
+        assert sh(builder.launch(moved), "pwd") == "/home/user"
+
     def test_one_without_variables_gets_a_path(self, builder, registry):
         sandbox = builder.launch(of(registry.push(images.root_only())).run_cmd("ls /"))
         assert "/bin" in sh(sandbox, "echo $PATH").split(":")

@@ -44,14 +44,16 @@ Result<> Add(const Accounts& accounts, const std::string& name) {
   return MakeHome(user);
 }
 
-Result<> Ensure(Sandbox& sandbox, const json::object& request) {
+Result<json::object> Ensure(Sandbox& sandbox, const json::object& request) {
   const auto spec = TRY(Required<std::string>(request, "name"));
   const std::string name(Cut(spec, ':').first);
-  if (!TRY(sandbox.accounts())->Resolve(name)) TRY(Add(*TRY(sandbox.accounts()), name));
+  const bool missing = !TRY(sandbox.accounts())->Resolve(name);
+  if (missing) TRY(Add(*TRY(sandbox.accounts()), name));
   const User user = TRY(sandbox.CallerNamed(spec)).user;
-  if (!TRY(OptionalOr<bool>(request, "admin"))) return {};
   const std::string line = fmt::format("{} ALL=(ALL:ALL) NOPASSWD: ALL\n", user.name);
-  return EnsureText("/etc/sudoers.d/admins", line, line, 0440);
+  if (TRY(OptionalOr<bool>(request, "admin")))
+    TRY(EnsureText("/etc/sudoers.d/admins", line, line, 0440));
+  return json::object{{"added", missing}};
 }
 
 }  // namespace
@@ -59,8 +61,8 @@ Result<> Ensure(Sandbox& sandbox, const json::object& request) {
 Task<Result<>> AddUser(Sandbox& sandbox, http::Exchange& exchange) {
   const json::object request =
       CO_TRY(ParseObject(CO_TRY(co_await exchange.connection.ReadAll(wire::kMaxMessageBytes))));
-  CO_TRY(Caught([&] { return Ensure(sandbox, request); }));
-  co_return co_await exchange.Reply({204});
+  const json::object outcome = CO_TRY(Caught([&] { return Ensure(sandbox, request); }));
+  co_return co_await exchange.Reply(http::JsonResponse(200, outcome));
 }
 
 }  // namespace berth::guest

@@ -1,17 +1,23 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 
 #include "guest/build/routes.h"
 #include "guest/directory.h"
+#include "guest/init/boot.h"
 
 namespace berth::guest {
 namespace {
 
 constexpr size_t kBatchBytes = 256 * 1024;
+
+bool IsMountPoint(const std::string& folder) {
+  struct stat own{};
+  struct stat parent{};
+  return stat(folder.c_str(), &own) == 0 && stat(ParentOf(folder).c_str(), &parent) == 0 &&
+         own.st_dev != parent.st_dev;
+}
 
 class Exporter {
  public:
@@ -28,15 +34,13 @@ class Exporter {
   ~Exporter() { archive_write_fail(writer_.get()); }
 
   Task<Result<>> Run() {
-    struct stat root{};
-    CO_TRY(Check(stat("/", &root), "read /"));
     for (std::vector<std::string> paths = {"/"}; !paths.empty();) {
       const std::string path = std::move(paths.back());
       paths.pop_back();
       struct stat status{};
       CO_TRY(Check(lstat(path.c_str(), &status), "read {}", path));
       if (!S_ISSOCK(status.st_mode)) CO_TRY(co_await Add(path, status));
-      if (!S_ISDIR(status.st_mode) || (status.st_dev != root.st_dev && !IsOnDisk(path))) continue;
+      if (!S_ISDIR(status.st_mode) || IsMountPoint(path)) continue;
       for (const Child& child : CO_TRY(ReadDirectory(path)))
         paths.push_back(JoinPath(path, child.name));
     }
@@ -45,12 +49,6 @@ class Exporter {
   }
 
  private:
-  // Of the mounts, only the container engines' folders hold what a build has written.
-  static bool IsOnDisk(const std::string& path) {
-    struct statfs mount{};
-    return statfs(path.c_str(), &mount) == 0 && mount.f_type == EXT4_SUPER_MAGIC;
-  }
-
   Result<> Explain(la_ssize_t status) {
     if (status >= 0) return {};
     return Fail(Code::kInternal, "cannot write the archive: {}", archive_errno(writer_.get()));
@@ -96,6 +94,11 @@ class Exporter {
 }  // namespace
 
 Task<Result<>> ExportRoot(http::Exchange& exchange) {
+  for (const char* folder : kContainerFolders) {
+    if (ReadDirectory(folder).value_or(std::vector<Child>()).empty() || !IsMountPoint(folder))
+      continue;
+    co_return Fail(Code::kConflict, "an image cannot hold the files of {}", folder);
+  }
   exchange.Begin({200, {{"Content-Type", "application/x-tar"}}}, std::nullopt);
   Exporter exporter(exchange.connection);
   co_return co_await exporter.Run();

@@ -49,11 +49,10 @@ Result<> EnterRoot() {
   TRY(Mount("overlay", "root", "/new", MS_NOATIME,
             "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on"));
   TRY(Mount(nullptr, "/dev", "/new/dev", MS_MOVE));
-  // An overlay cannot be the upper layer of another, so container engines get the disk itself.
-  for (const char* engine : {"docker", "containerd", "containers"}) {
-    const fs::path folder = fs::path("/disk") / engine;
+  for (const fs::path place : kContainerFolders) {
+    const fs::path folder = "/disk" / place.filename();
     fs::create_directory(folder);
-    TRY(Mount(nullptr, folder.c_str(), fs::path("/new/var/lib") / engine, MS_BIND));
+    TRY(Mount(nullptr, folder.c_str(), "/new" / place.relative_path(), MS_BIND));
   }
   TRY(Check(chdir("/new"), "enter the root"));
   TRY(Mount(nullptr, ".", "/", MS_MOVE));

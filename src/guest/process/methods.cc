@@ -73,8 +73,10 @@ Result<> StartProcess(Sandbox& sandbox, ProcessTable& table, Kernel* kernel, Cal
   const Executor executor = call.exchange.connection.socket().get_executor();
   Stdio stdio = TRY(OpenStdio(executor, call.request, caller.user));
   const pid_t pid = TRY(Launch(std::move(program), stdio, cgroup_procs));
-  table.Add(pid, std::move(tag), std::move(config), std::move(stdio.ours), call.deadline)
-      ->Subscribe(std::move(feed));
+  const auto process =
+      table.Add(pid, std::move(tag), std::move(config), std::move(stdio.ours), call.deadline);
+  process->Subscribe(std::move(feed));
+  if (call.request["endWithLeader"] == true) process->EndWithLeader();  // Only builds ask for it.
   return {};
 }
 

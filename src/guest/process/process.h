@@ -28,6 +28,8 @@ class Process : public std::enable_shared_from_this<Process> {
 
   // Signals all its process groups, unless the leader has exited. SIGKILL also awaits their end.
   Task<> Stop(int signal);
+  // It will not wait for what else holds its output open.
+  void EndWithLeader() { stopped_ = true; }
   Result<> Resize(winsize size);
 
   void NoteExit(int wait_status);
