@@ -170,8 +170,8 @@ Task<Result<>> Job::FromImage() {
     co_return TakeImage(CO_TRY(co_await (loaded ? UnpackImage(context_, std::move(archive))
                                                 : PullImage(context_, registry, version))));
   }));
-  co_return co_await Advance("", {"FURNISH"}, [&]() -> Task<Result<>> {
-    CO_TRY(co_await Furnish(context_, *CO_TRY(co_await Shop()), stage()));
+  co_return co_await Advance("", {"FURNISH", plan_.FirstFreeId()}, [&]() -> Task<Result<>> {
+    CO_TRY(co_await Furnish(context_, *CO_TRY(co_await Shop()), plan_.FirstFreeId(), stage()));
     co_return co_await SaveDisk();
   });
 }
@@ -235,6 +235,12 @@ Task<Result<>> Job::Finish() {
       if (runtime.start_user == runtime.user && runtime.start_workdir == runtime.workdir)
         runtime.start_workdir.clear();
       runtime.workdir.clear();
+    }
+    if (!runtime.start_command.empty() || !runtime.ready_command.empty()) {
+      context_.log.Say(
+          "info", runtime.ready_command.empty()
+                      ? "Waiting 20 s, as there is no ready command"
+                      : "Waiting until this succeeds: " + runtime.ready_command.substr(0, 200));
     }
     auto baked =
         co_await shop->Bake(stage(), [&](std::string_view bytes) { context_.log.Print(bytes); });

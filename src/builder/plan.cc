@@ -2,10 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include "wire/guest.h"
+
 namespace berth::builder {
 namespace {
 
 constexpr size_t kMaxSteps = 500;
+constexpr int64_t kAsideId = 1900;
 constexpr size_t kMaxLabelBytes = 200;
 
 struct Form {
@@ -78,6 +81,18 @@ std::string Step::Label() const {
 
 json::array Step::Identity() const {
   return {kForms.at(kind).type, json::array(arguments.begin(), arguments.end()), files_hash};
+}
+
+int64_t Plan::FirstFreeId() const {
+  const auto mentions = [&](std::string_view word) {
+    return std::ranges::any_of(steps, [&](const Step& step) {
+      return std::ranges::any_of(
+          step.arguments, [&](const std::string& text) { return text.find(word) != text.npos; });
+    });
+  };
+  const bool adds =
+      std::ranges::any_of(std::array{"useradd", "adduser", "groupadd", "addgroup"}, mentions);
+  return adds && (mentions("1000") || mentions("1001")) ? kAsideId : wire::kFirstUserId;
 }
 
 Result<Plan> Plan::Parse(const json::object& body) {

@@ -29,6 +29,8 @@ struct Step {
 
 struct Plan {
   static Result<Plan> Parse(const json::object& body);
+  // Where to look for the id of `user`. Dockerfiles often make a user of their own with 1000.
+  int64_t FirstFreeId() const;
 
   // One of the two.
   std::optional<ImageName> image;

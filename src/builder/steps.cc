@@ -37,7 +37,8 @@ Task<Result<std::string>> Expand(Workshop& shop, std::string_view text) {
                  "a '${{...}}' in it is malformed, or requires what is not set");
 }
 
-Task<Result<>> Run(Context& context, Workshop& shop, const Step& step) {
+Task<Result<>> Run(Context& context, Workshop& shop, const Step& step,
+                   std::string_view default_user) {
   const std::string line(step.argument(0));
   const auto show = [&](std::string_view bytes, bool) {
     context.log.Print(bytes);
@@ -47,7 +48,9 @@ Task<Result<>> Run(Context& context, Workshop& shop, const Step& step) {
   command.end_with_leader = true;  // As in Docker.
   const auto ending = co_await launch::RunCommand(shop.guest().client(), command, show);
   if (ending && ending->exit_code == 0) co_return Ok();
-  if (ending) co_return Fail(Code::kInvalidArgument, "{}{}", ending->status, context.log.Tail());
+  if (ending)
+    co_return Fail(Code::kInvalidArgument, "{}, as {}{}", ending->status,
+                   command.user.empty() ? default_user : command.user, context.log.Tail());
   if (ending.error().code != Code::kUnauthenticated) co_return Failure(ending.error());
   // E2B's tests look for this wording.
   co_return Fail(Code::kInvalidArgument,
@@ -94,9 +97,10 @@ Task<Result<bool>> Enter(Workshop& shop, std::string folder, records::Runtime& r
 }
 
 // True if that changed anything.
-Task<Result<bool>> AddUser(Workshop& shop, std::string name, bool admin) {
-  const json::object reply =
-      CO_TRY(co_await shop.Call(wire::kAddUserPath, {{"name", name}, {"admin", admin}}));
+Task<Result<bool>> AddUser(Workshop& shop, std::string name, bool admin,
+                           int64_t first_id = wire::kFirstUserId) {
+  const json::object reply = CO_TRY(co_await shop.Call(
+      wire::kAddUserPath, {{"name", name}, {"admin", admin}, {"firstId", first_id}}));
   co_return CO_TRY(Required<bool>(reply, "added")) || admin;
 }
 
@@ -106,7 +110,7 @@ Task<Result<bool>> RunStep(Context& context, Workshop& shop, const Step& step, S
   CO_TRY(co_await shop.guest().Init(stage.runtime, stage.envs));
   switch (step.kind) {
     case Step::kRun:
-      CO_TRY(co_await Run(context, shop, step));
+      CO_TRY(co_await Run(context, shop, step, stage.runtime.user));
       co_return true;
     case Step::kCopy:
       CO_TRY(co_await Copy(context, shop, step));
@@ -132,10 +136,10 @@ Task<Result<bool>> CanEnterWorkdir(Workshop& shop, records::Runtime runtime) {
       0;
 }
 
-Task<Result<>> Furnish(Context& context, Workshop& shop, Stage& stage) {
+Task<Result<>> Furnish(Context& context, Workshop& shop, int64_t first_id, Stage& stage) {
   records::Runtime& runtime = stage.runtime;
   const std::string usual = records::Runtime().user;
-  CO_TRY(co_await AddUser(shop, usual, /*admin=*/true));
+  CO_TRY(co_await AddUser(shop, usual, /*admin=*/true, first_id));
   CO_TRY(co_await AddUser(shop, runtime.user, /*admin=*/false));
   const std::string workdir = std::exchange(runtime.workdir, "");
   if (workdir.empty()) co_return Ok();

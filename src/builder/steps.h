@@ -11,7 +11,7 @@ Task<Result<bool>> RunStep(Context& context, Workshop& shop, const Step& step,
                            records::Stage& stage);
 
 // Gives a new image the user `user`, and makes sure of its own user and folder.
-Task<Result<>> Furnish(Context& context, Workshop& shop, records::Stage& stage);
+Task<Result<>> Furnish(Context& context, Workshop& shop, int64_t first_id, records::Stage& stage);
 
 Task<Result<bool>> CanEnterWorkdir(Workshop& shop, records::Runtime runtime);
 

@@ -79,8 +79,8 @@ std::optional<User> Accounts::Resolve(std::string_view spec) const {
   return user;
 }
 
-id_t Accounts::FreeId() const {
-  id_t id = 1000;
+id_t Accounts::FreeId(id_t from) const {
+  id_t id = from;
   while (user_names_.contains(id) || group_names_.contains(id)) ++id;
   return id;
 }

@@ -30,8 +30,8 @@ class Accounts {
   const User* Find(std::string_view name) const;
   // Docker's "user[:group]", where either may be a number that has no name.
   std::optional<User> Resolve(std::string_view spec) const;
-  // The first from 1000 that neither a user nor a group has.
-  id_t FreeId() const;
+  // The first from there that neither a user nor a group has.
+  id_t FreeId(id_t from) const;
   // Each gives the number if it has no name.
   std::string UserName(uid_t uid) const;
   std::string GroupName(gid_t gid) const;

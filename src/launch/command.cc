@@ -20,6 +20,7 @@ std::string StartRequest(const Command& command) {
 
 Result<std::optional<Ending>> Deliver(std::string_view message, const OutputListener& listener) {
   const auto event = TRY(Required<json::object>(TRY(ParseObject(message)), "event"));
+  if (event.contains("start")) TRY(listener("", false));
   const auto data = TRY(OptionalOr<json::object>(event, "data"));
   for (const std::string_view stream : {"stdout", "stderr"}) {
     const std::string bytes = TRY(Base64Decode(TRY(OptionalOr<std::string>(data, stream))));

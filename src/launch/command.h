@@ -22,6 +22,7 @@ struct Ending {
   std::string status;     // Such as "exit status 1".
 };
 
+// It is first called with no bytes, once the program runs.
 using OutputListener = std::function<Result<>(std::string_view bytes, bool is_stderr)>;
 
 // It has no input and no time limit. If the call is cancelled, the program runs on.

@@ -6,14 +6,15 @@ namespace berth::launch {
 namespace {
 
 constexpr auto kLongestPause = 2s;
-constexpr auto kLaunchTime = 100ms;
 constexpr size_t kKeptBytes = 4096;
 
 Command AsStarter(const records::Runtime& runtime, std::string line) {
   // Only the default user can have a group as well.
-  return Command::Login(std::move(line),
-                        runtime.start_user == runtime.user ? "" : runtime.start_user,
-                        runtime.start_workdir.empty() ? "~" : runtime.start_workdir);
+  Command command =
+      Command::Login(std::move(line), runtime.start_user == runtime.user ? "" : runtime.start_user,
+                     runtime.start_workdir.empty() ? "~" : runtime.start_workdir);
+  command.end_with_leader = true;
+  return command;
 }
 
 // Returns only if it fails.
@@ -33,12 +34,10 @@ Task<Result<>> Start(Guest& guest, const records::Runtime& runtime, OutputListen
 Task<Result<>> AwaitReadiness(Guest& guest, const records::Runtime& runtime,
                               Clock::duration without_check, std::string& printed) {
   if (runtime.ready_command.empty()) {
-    if (!runtime.start_command.empty())
-      co_await Sleep(std::max<Clock::duration>(without_check, kLaunchTime));
+    if (!runtime.start_command.empty()) co_await Sleep(without_check);
     co_return Ok();
   }
-  Command check = AsStarter(runtime, runtime.ready_command);
-  check.end_with_leader = true;
+  const Command check = AsStarter(runtime, runtime.ready_command);
   const auto keep = [&](std::string_view bytes, bool) {
     printed += bytes;
     printed.erase(0, printed.size() - std::min(printed.size(), kKeptBytes));
@@ -52,26 +51,42 @@ Task<Result<>> AwaitReadiness(Guest& guest, const records::Runtime& runtime,
   }
 }
 
-}  // namespace
-
-Task<Result<>> StartServices(Guest& guest, records::Runtime runtime, Patience patience,
-                             std::function<void(std::string_view)> output) {
+Task<Result<>> StartOne(Guest& guest, records::Runtime runtime, Patience patience,
+                        const std::function<void(std::string_view)>& output) {
+  bool running = runtime.start_command.empty();
   const auto show = [&](std::string_view bytes, bool) {
+    running = true;
     output(bytes);
     return Ok();
   };
   std::string printed;
+  const auto await = [&]() -> Task<Result<>> {
+    while (!running) co_await Sleep(1ms);
+    co_return co_await AwaitReadiness(guest, runtime, patience.without_check, printed);
+  };
   std::optional<Result<>> started;
   std::optional<Result<>> ready;
-  const bool failed = co_await Race(
-      StoreIn(started, Start(guest, runtime, show)),
-      StoreIn(ready, WithTimeout(patience.limit, "",
-                                 AwaitReadiness(guest, runtime, patience.without_check, printed))));
+  const bool failed = co_await Race(StoreIn(started, Start(guest, runtime, show)),
+                                    StoreIn(ready, WithTimeout(patience.limit, "", await())));
   if (failed) co_return *started;
   if (*ready || ready->error().code != Code::kDeadlineExceeded) co_return *ready;
   output(printed);
   co_return Fail(Code::kUnavailable, "the ready command '{}' did not succeed within {} s",
                  runtime.ready_command, patience.limit.count());
+}
+
+}  // namespace
+
+Task<Result<>> StartServices(Guest& guest, records::Runtime runtime, Patience patience,
+                             std::function<void(std::string_view)> output) {
+  if (runtime.interpreter) {
+    const records::Runtime interpreter{.user = runtime.user,
+                                       .start_command = "exec /usr/lib/berth/interpreter/start",
+                                       .ready_command = "exec /usr/lib/berth/interpreter/ready",
+                                       .start_user = "root"};
+    CO_TRY(co_await StartOne(guest, interpreter, patience, output));
+  }
+  co_return co_await StartOne(guest, std::move(runtime), patience, output);
 }
 
 }  // namespace berth::launch

@@ -1,4 +1,4 @@
-// A template's start and ready commands.
+// A template's start and ready commands, and before them the code interpreter's.
 #pragma once
 
 #include "launch/guest.h"

@@ -13,6 +13,7 @@ constexpr auto kStateNames =
 void Fields(auto& runtime, auto visit) {
   visit("user", runtime.user);
   visit("workdir", runtime.workdir);
+  visit("interpreter", runtime.interpreter);
   visit("startCommand", runtime.start_command);
   visit("readyCommand", runtime.ready_command);
   visit("startUser", runtime.start_user);

@@ -38,8 +38,11 @@ struct Saved {
 struct Runtime {
   bool operator==(const Runtime&) const = default;
 
+  bool has_services() const { return interpreter || !start_command.empty(); }
+
   std::string user = "user";
-  std::string workdir;  // Empty for the user's home.
+  std::string workdir;       // Empty for the user's home.
+  bool interpreter = false;  // Whether the built-in one is started first.
   // These two run after each boot, as the user and in the folder that were the defaults when they
   // were given.
   std::string start_command;

@@ -194,7 +194,7 @@ Task<Result<>> Sandbox::RollBack(SnapshotRecord target) {
 // A disk that is damaged must still boot, so a failure only goes to the history.
 Task<> Sandbox::StartServices() {
   const auto guest = guest_;
-  if (!guest || record_.runtime.start_command.empty()) co_return;
+  if (!guest || !record_.runtime.has_services()) co_return;
   const Result<> started = co_await launch::StartServices(
       *guest, record_.runtime, {.limit = host_.launcher.start_limit()}, [](std::string_view) {});
   if (!started) journal_.Add("failed", {{"action", "start"}, {"error", started.error().message}});

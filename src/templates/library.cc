@@ -1,5 +1,7 @@
 #include "templates/library.h"
 
+#include <ranges>
+
 #include "base/log.h"
 #include "base/random.h"
 #include "crypto/digest.h"
@@ -20,9 +22,7 @@ records::Stage BuiltInStage(std::string_view name, slot::Shape shape) {
   records::Stage stage{.shape = std::move(shape)};
   if (name == slot::kBuiltInTemplates.front()) return stage;
   stage.shape.size.memory_mib = std::max(stage.shape.size.memory_mib, kInterpreterMemoryMib);
-  stage.runtime.start_command = "exec /usr/lib/berth/interpreter/start";
-  stage.runtime.ready_command = "exec /usr/lib/berth/interpreter/ready";
-  stage.runtime.start_user = "root";
+  stage.runtime.interpreter = true;
   return stage;
 }
 
@@ -86,9 +86,11 @@ Result<Usable> Library::Resolve(std::string_view reference) {
   auto build = TRY(records().FindTagged(source.id, tag));
   if (!build) build = TRY(records().FindBuild(tag));
   if (!build || build->template_id != source.id || build->status != BuildStatus::kReady) {
-    return Fail(Code::kNotFound,
-                "tag '{}' does not exist for template '{}', or its build is not ready", tag,
-                source.name);
+    std::string others;
+    const auto tags = TRY(records().TagsOf(source.id));
+    for (const auto& other : tags | std::views::take(10)) others += " " + other.name;
+    return Fail(Code::kNotFound, "tag '{}' does not exist for template '{}', which has {}", tag,
+                source.name, others.empty() ? "no build that is ready" : "tags such as" + others);
   }
   return Usable{std::move(source), std::move(*build)};
 }
@@ -148,7 +150,7 @@ Task<> Library::Load(std::shared_ptr<Original> original, BuildRecord build) {
 
 Task<Result<Snapshot>> Library::Bake(BuildRecord build, slot::Size size) {
   const auto turn =
-      co_await (build.stage.runtime.start_command.empty() ? quick_bakes_ : slow_bakes_).Take();
+      co_await (build.stage.runtime.has_services() ? slow_bakes_ : quick_bakes_).Take();
   Snapshot origin = host_.store.Keep(build.stage.shape, build.stage.saved);
   origin.shape.size = size;
   if (!origin.saved.artifact.empty()) CO_TRY(co_await host_.store.Verify(origin));

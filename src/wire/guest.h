@@ -15,6 +15,8 @@ inline constexpr std::string_view kEnvdVersion = "0.6.13";
 
 inline constexpr std::string_view kHostname = "sandbox";
 
+inline constexpr int64_t kFirstUserId = 1000;
+
 // Every slot's private link has these addresses, so that any snapshot fits any slot.
 inline constexpr const char* kHostAddress = "10.200.0.1";
 inline constexpr const char* kGuestAddress = "10.200.0.2";
@@ -36,8 +38,8 @@ inline constexpr std::string_view kReportPath = "/berth/report";
 inline constexpr std::string_view kSyncPath = "/berth/sync";
 // The sandbox has gone quiet, and should give back what memory it can.
 inline constexpr std::string_view kTrimPath = "/berth/trim";
-// These three serve builds. The first takes {"name", "admin"}, adds the user unless it exists, and
-// answers {"added"}.
+// These three serve builds. The first takes {"name", "admin", "firstId"}, adds the user unless it
+// exists, and answers {"added"}.
 inline constexpr std::string_view kAddUserPath = "/berth/add-user";
 // Unpacks part of a tar file as Docker's COPY does, and deletes the file. It takes {"archive",
 // "source", "destination", "owner", "mode", "maxBytes"}.

@@ -132,6 +132,8 @@ def split_archive(archive: Path, max_bytes: int) -> dict[str, Path]:
                 folder = posixpath.dirname(name) if member.issym() else ""
                 links[name] = posixpath.normpath(posixpath.join(folder, member.linkname))
     archive.unlink()
+    if not files.keys() & {"manifest.json", "index.json"}:
+        raise BadImage("the archive is neither from `docker save` nor an OCI layout")
     for name, target in links.items():
         if target not in files:
             raise BadImage(f"the link {name!r} leads outside the archive")
@@ -150,10 +152,8 @@ def from_archive(archive: Path, max_bytes: int) -> Image:
     def fetch(_: str, descriptors: list[Json]) -> list[Path]:
         return [member("blobs/" + d["digest"].replace(":", "/")) for d in descriptors]
 
-    if "manifest.json" not in files and "index.json" in files:
-        return from_index(read_json(files["index.json"]), fetch)
     if "manifest.json" not in files:
-        raise BadImage("the archive is neither from `docker save` nor an OCI layout")
+        return from_index(read_json(files["index.json"]), fetch)
     saved, *others = read_json(files["manifest.json"])
     if others:
         raise BadImage("it holds several images; save one at a time")

@@ -489,7 +489,7 @@ def test_a_template_made_from_it_has_the_interpreter_and_its_own_variables(build
     template = (
         Template().from_template("code-interpreter-v1").set_envs({"A": "image", "B": "image"})
     )
-    name = builder.build(template.run_cmd("echo 'n = 7' >/home/user/mine.py")).name
+    name = builder.build(template.set_start_cmd("echo 'n = 7' >mine.py", "test -s mine.py")).name
     one, other = (create(builder.server, template=name, envs={"B": "sandbox"}) for _ in range(2))
     code = "import mine, os, random; [mine.n, os.environ['A'], os.environ['B'], random.random()]"
     (*first, draw), (*second, other_draw) = (run(s, code).results[0].json for s in (one, other))

@@ -103,6 +103,10 @@ class TestSteps:
             assert "bash" in seen
             assert "sleep 90" not in seen
 
+    def test_a_step_may_take_the_usual_id_for_a_user_of_its_own(self, builder):
+        take = "! grep :1000: /etc/passwd /etc/group # as useradd -u 1000 requires"
+        assert sh(builder.launch(from_debian().run_cmd(take)), "id -u") == "1900"
+
     def test_a_daemon_of_roots_does_not_hold_up_a_users_step(self, builder):
         template = Template().from_template("base").run_cmd("sudo sleep 9999 & sleep 0.3")
         assert sh(builder.launch(template), "pgrep -c sleep || true") == "0"
@@ -341,6 +345,10 @@ class TestStartCommand:
     def test_the_ready_command_is_repeated_until_it_succeeds(self, builder):
         ready = "echo >>tries; [ $(wc -l <tries) = 2 ]"
         assert sh(builder.launch(from_debian().set_ready_cmd(ready)), "wc -l <tries") == "2"
+
+    def test_one_that_fails_is_noticed_though_its_child_lives(self, builder):
+        template = from_debian().set_start_cmd("sleep 9999 & exit 3", "false")
+        assert "exit status 3" in builder.start(template).failure("finalize")
 
     def test_one_that_fails_ends_the_build_without_waiting_to_be_ready(self, builder):
         template = from_debian().set_start_cmd("echo $((6 * 7))th; exit 3", wait_for_file("/never"))

@@ -30,7 +30,7 @@ TEST(Accounts, ResolveNamesNumbersAndGroupsAsDockerDoes) {
   EXPECT_EQ(ids("61001"), "61001 0 1 /");
   for (const char* unknown : {"b", "a:h", "-1", "4294967295", "a:4294967295"})
     EXPECT_EQ(ids(unknown), "none");
-  EXPECT_EQ(accounts.FreeId(), 1002);
+  EXPECT_EQ(accounts.FreeId(1000), 1002);
 }
 
 }  // namespace

@@ -70,7 +70,7 @@ TEST_F(RecordsTest, EveryFieldOfASandboxIsReplaced) {
                               {{"E", "2"}},
                               "sealed",
                               "traffic",
-                              {"u", "/w", "start", "ready", "su", "/sw", 17, 18},
+                              {"u", "/w", true, "start", "ready", "su", "/sw", 17, 18},
                               {9s, true, false, true, 10s, 11s, true, 12s, 13},
                               {14us, 15us, 16},
                               "key",

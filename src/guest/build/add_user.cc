@@ -29,11 +29,11 @@ Result<> MakeHome(const User& user) {
   return {};
 }
 
-Result<> Add(const Accounts& accounts, const std::string& name) {
+Result<> Add(const Accounts& accounts, const std::string& name, id_t first_id) {
   if (!IsWord(name, "._-") || name.size() > kMaxNameBytes || !std::isalpha(name.front())) {
     return Fail(Code::kInvalidArgument, "'{}' is neither a user nor a valid name for one", name);
   }
-  const id_t id = accounts.FreeId();
+  const id_t id = accounts.FreeId(first_id);
   const auto in_own_group = accounts.Resolve("0:" + name);
   const User user{name, id, in_own_group ? in_own_group->gid : id, "/home/" + name};
   TRY(AddLine("/etc/passwd", "root", "x:0:0:root:/root:/bin/bash"));
@@ -48,7 +48,7 @@ Result<json::object> Ensure(Sandbox& sandbox, const json::object& request) {
   const auto spec = TRY(Required<std::string>(request, "name"));
   const std::string name(Cut(spec, ':').first);
   const bool missing = !TRY(sandbox.accounts())->Resolve(name);
-  if (missing) TRY(Add(*TRY(sandbox.accounts()), name));
+  if (missing) TRY(Add(*TRY(sandbox.accounts()), name, TRY(Required<int64_t>(request, "firstId"))));
   const User user = TRY(sandbox.CallerNamed(spec)).user;
   const std::string line = fmt::format("{} ALL=(ALL:ALL) NOPASSWD: ALL\n", user.name);
   if (TRY(OptionalOr<bool>(request, "admin")))
