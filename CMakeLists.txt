@@ -53,7 +53,7 @@ berth_embed(builder templates/imager)
 berth_component(fleet templates)
 berth_component(ingress fleet)
 berth_component(api builder fleet)
-berth_component(server api ingress)
+berth_component(server api ingress seccomp)
 berth_component(cli server)
 
 berth_program(berth cli)

@@ -13,7 +13,7 @@ security:
 paths:
   /host:
     get:
-      summary: The memory in use, and how many sandboxes are in each state
+      summary: The memory in use, and how many sandboxes are in each state. It is the operator's
       responses:
         "200":
           description: The host
@@ -186,10 +186,126 @@ paths:
       responses:
         "204": { description: It is deleted }
         default: { $ref: "#/components/responses/Error" }
+  /tenants:
+    get:
+      summary: List tenants, newest first. It is the operator's, as are the next three
+      parameters:
+        - { $ref: "#/components/parameters/pageSize" }
+        - { $ref: "#/components/parameters/nextToken" }
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema: { type: array, items: { $ref: "#/components/schemas/Tenant" } }
+        default: { $ref: "#/components/responses/Error" }
+  /tenants/{id}:
+    parameters:
+      - { name: id, in: path, required: true, schema: { type: string, pattern: "^[a-z0-9_-]{1,64}$" } }
+    get:
+      summary: A tenant and its quota
+      responses:
+        "200": { $ref: "#/components/responses/Tenant" }
+        default: { $ref: "#/components/responses/Error" }
+    put:
+      summary: Create a tenant, or change its quota. An absent field stays, and a null one is lifted
+      requestBody:
+        content:
+          application/json:
+            schema: { type: object, properties: { quota: { $ref: "#/components/schemas/Quota" } } }
+      responses:
+        "200": { $ref: "#/components/responses/Tenant" }
+        "201": { $ref: "#/components/responses/Tenant" }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      summary: Delete a tenant that owns nothing, with its keys, history and audit log
+      responses:
+        "204": { description: It is deleted }
+        default: { $ref: "#/components/responses/Error" }
+  /keys:
+    parameters: [{ $ref: "#/components/parameters/tenant" }]
+    get:
+      summary: The tenant's keys, expired ones too
+      responses:
+        "200":
+          description: Oldest first
+          content:
+            application/json:
+              schema: { type: array, items: { $ref: "#/components/schemas/Key" } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      summary: Make a key. It expires no later than the one that makes it
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [scopes]
+              properties:
+                name: { type: string, maxLength: 128 }
+                scopes: { $ref: "#/components/schemas/Scopes" }
+                expiresInSeconds: { type: [integer, "null"], minimum: 1, maximum: 2147483647 }
+      responses:
+        "201":
+          description: With `key`, which is never shown again
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Key" }
+        default: { $ref: "#/components/responses/Error" }
+  /keys/{id}:
+    parameters:
+      - { name: id, in: path, required: true, schema: { type: string } }
+      - { $ref: "#/components/parameters/tenant" }
+    delete:
+      summary: Revoke a key
+      responses:
+        "204": { description: It is revoked }
+        default: { $ref: "#/components/responses/Error" }
+  /usage:
+    parameters: [{ $ref: "#/components/parameters/tenant" }]
+    get:
+      summary: What the tenant holds now, and what it has used in all
+      responses:
+        "200":
+          description: The usage
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/TenantUsage" }
+        default: { $ref: "#/components/responses/Error" }
+  /audit:
+    parameters: [{ $ref: "#/components/parameters/tenant" }]
+    get:
+      summary: The calls that changed secrets, keys or tenants, or were refused; oldest first
+      parameters:
+        - { $ref: "#/components/parameters/after" }
+        - { $ref: "#/components/parameters/eventCount" }
+      responses:
+        "200":
+          description: The entries
+          content:
+            application/json:
+              schema: { type: array, items: { $ref: "#/components/schemas/AuditEntry" } }
+        default: { $ref: "#/components/responses/Error" }
+  /routes:
+    get:
+      summary: Every route of the control API, E2B's too, with the scopes that each admits
+      responses:
+        "200":
+          description: The routes
+          content:
+            application/json:
+              schema: { type: array, items: { $ref: "#/components/schemas/Route" } }
+        default: { $ref: "#/components/responses/Error" }
 components:
   securitySchemes:
     key: { type: apiKey, in: header, name: X-API-Key }
   parameters:
+    tenant:
+      name: tenant
+      in: query
+      description: Lets the operator act for another tenant
+      schema: { type: string }
     buildID: { name: id, in: path, required: true, schema: { type: string } }
     id: { name: id, in: path, required: true, schema: { type: string } }
     pageSize:
@@ -207,6 +323,9 @@ components:
       in: query
       schema: { type: integer, minimum: 1, maximum: 10000, default: 1000 }
   responses:
+    Tenant:
+      description: The tenant
+      content: { application/json: { schema: { $ref: "#/components/schemas/Tenant" } } }
     Hosts:
       description: The hosts
       content: { application/json: { schema: { $ref: "#/components/schemas/Hosts" } } }
@@ -240,6 +359,63 @@ components:
               code: { type: integer, description: The HTTP status }
               message: { type: string }
   schemas:
+    Quota:
+      type: object
+      propertyNames: { enum: [sandboxes, cpuCount, memoryMB, storageMB, createsPerMinute] }
+      additionalProperties: { type: [integer, "null"], minimum: 1, maximum: 2147483647 }
+    Tenant:
+      type: object
+      required: [name, createdAt, quota]
+      properties:
+        name: { type: string }
+        createdAt: { type: string, format: date-time }
+        quota: { $ref: "#/components/schemas/Quota" }
+    Scopes:
+      type: array
+      minItems: 1
+      items: { enum: [read-only, run, build, secrets, admin] }
+    Key:
+      type: object
+      required: [keyID, name, scopes, createdAt, expiresAt]
+      properties:
+        keyID: { type: string }
+        key: { type: string }
+        name: { type: string }
+        scopes: { $ref: "#/components/schemas/Scopes" }
+        createdAt: { type: string, format: date-time }
+        expiresAt: { type: [string, "null"], format: date-time }
+    TenantUsage:
+      type: object
+      required: [tenant, sandboxes, cpuCount, memoryMB, storedBytes, cpuSeconds, residentGiBSeconds]
+      properties:
+        tenant: { $ref: "#/components/schemas/Tenant" }
+        sandboxes: { type: integer, description: Those that run or are starting }
+        cpuCount: { type: integer }
+        memoryMB: { type: integer }
+        pausedSandboxes: { type: integer }
+        storedBytes: { type: integer }
+        sandboxesCreated: { type: integer }
+        cpuSeconds: { type: number }
+        residentGiBSeconds: { type: number }
+    AuditEntry:
+      type: object
+      required: [sequence, time, action, status, tenant, keyID, keyTenant, address, detail]
+      properties:
+        sequence: { type: integer }
+        time: { type: string, format: date-time }
+        action: { type: string, description: The method and the path }
+        status: { type: integer }
+        tenant: { type: string, description: The one that it was about }
+        keyID: { type: string }
+        keyTenant: { type: string }
+        address: { type: string }
+        detail: { type: object }
+    Route:
+      type: object
+      required: [route, scopes]
+      properties:
+        route: { type: string }
+        scopes: { type: array, items: { type: string }, description: Empty if its URL is signed }
     Image:
       type: object
       required: [name, sizeBytes, createdAt]

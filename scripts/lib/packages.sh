@@ -14,6 +14,11 @@ build_packages=(
   erofs-utils
   mmdebstrap
 
+  # berth selftest
+  iproute2
+  openssl
+  python3
+
   # Compiler and build tools
   ccache
   clang-19
@@ -33,6 +38,7 @@ build_packages=(
   libnftables-dev
   libnl-3-dev
   libnl-route-3-dev
+  libseccomp-dev
   libsqlite3-dev
   libsqlitecpp-dev
   libssl-dev
@@ -56,7 +62,6 @@ lab_packages=(
 test_packages=(
   curl
   busybox-static
-  iproute2
   libgmock-dev
   libgtest-dev
   librapidcheck-dev

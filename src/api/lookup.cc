@@ -1,34 +1,33 @@
 #include "api/lookup.h"
 
 namespace berth::api {
-namespace {
 
-Failure NoSandbox(std::string_view id) {
-  return Fail(Code::kNotFound, "sandbox '{}' was not found", id);
+std::shared_ptr<sandbox::Sandbox> OwnSandbox(fleet::Fleet& fleet, const Call& call,
+                                             std::string_view id) {
+  auto sandbox = fleet.Find(id);
+  return sandbox && sandbox->record().tenant == call.tenant ? sandbox : nullptr;
 }
 
-}  // namespace
-
-Result<std::shared_ptr<sandbox::Sandbox>> FindSandbox(fleet::Fleet& fleet, std::string_view id) {
-  if (auto sandbox = fleet.Find(id)) return sandbox;
-  const auto ended = TRY(fleet.host().records.FindSandbox(id));
-  if (!ended) return NoSandbox(id);
-  return Fail(Code::kNotFound, "sandbox '{}' was not found: it ended at {} ({})", id,
-              FormatTime(ended->end_at), ended->end_reason);
+Result<std::shared_ptr<sandbox::Sandbox>> FindSandbox(fleet::Fleet& fleet, const Call& call) {
+  if (auto sandbox = OwnSandbox(fleet, call, call.id)) return sandbox;
+  const records::SandboxRecord ended = TRY(FindRecord(fleet, call));
+  return Fail(Code::kNotFound, "sandbox '{}' was not found: it ended at {} ({})", call.id,
+              FormatTime(ended.end_at), ended.end_reason);
 }
 
-Result<records::SandboxRecord> FindRecord(fleet::Fleet& fleet, std::string_view id) {
-  if (const auto sandbox = fleet.Find(id)) return sandbox->record();
-  auto ended = TRY(fleet.host().records.FindSandbox(id));
-  if (!ended) return NoSandbox(id);
-  return std::move(*ended);
+Result<records::SandboxRecord> FindRecord(fleet::Fleet& fleet, const Call& call) {
+  if (const auto sandbox = OwnSandbox(fleet, call, call.id)) return sandbox->record();
+  auto ended = TRY(fleet.host().records.FindSandbox(call.id));
+  if (ended && ended->tenant == call.tenant) return std::move(*ended);
+  return Fail(Code::kNotFound, "sandbox '{}' was not found", call.id);
 }
 
-Result<records::SnapshotRecord> FindSnapshot(fleet::Fleet& fleet, std::string_view reference) {
+Result<records::SnapshotRecord> FindSnapshot(fleet::Fleet& fleet, std::string_view tenant,
+                                             std::string_view reference) {
   const auto parts = templates::Reference::Split(reference);
-  auto found = TRY(fleet.host().records.FindSnapshot(parts.WithTag()));
+  auto found = TRY(fleet.host().records.FindSnapshot(tenant, parts.WithTag()));
   if (!found && parts.tag_or_default() == templates::kDefaultTag) {
-    found = TRY(fleet.host().records.FindSnapshot(parts.name));
+    found = TRY(fleet.host().records.FindSnapshot(tenant, parts.name));
   }
   if (!found) return Fail(Code::kNotFound, "snapshot '{}' does not exist", reference);
   return std::move(*found);

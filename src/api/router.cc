@@ -1,10 +1,14 @@
 #include "api/router.h"
 
+#include <fmt/ranges.h>
+
+#include "base/log.h"
+
 namespace berth::api {
 namespace {
 
-// Every key is this tenant's.
-constexpr std::string_view kTenant = "berth";
+constexpr Scopes kAudited = kSecrets | kAdmin | kOperator;
+constexpr size_t kMaxAuditedPathBytes = 256;
 
 // If the path matches, the call has what its placeholders stand for.
 bool Match(const std::vector<std::string>& pattern, const std::vector<std::string>& path,
@@ -24,38 +28,69 @@ Failure Unbuilt(std::string_view feature) {
   return Fail(Code::kUnimplemented, "Berth does not support {} yet", feature);
 }
 
-void Router::Add(std::string_view route, Handler handler) {
-  const auto [method, path] = Cut(route, ' ');
-  const auto segments = Split(path, '/');
-  routes_.push_back({std::string(method), {segments.begin(), segments.end()}, std::move(handler)});
+Result<> Call::Require(Scopes any) const {
+  if ((Implied(key.scopes, key.tenant) & any) != 0) return {};
+  return Fail(Code::kPermissionDenied, "this call needs a key with the scope {}",
+              fmt::join(NamesOf(any), " or "));
 }
 
-void Router::Add(std::string_view route, std::function<Result<http::Response>(Call&)> handler) {
+void Router::Area::Add(std::string_view route, Handler handler) const {
+  const auto [method, path] = Cut(route, ' ');
+  const auto segments = Split(path, '/');
+  const bool readable = method == "GET" && scopes_ < kAdmin;
+  router_.routes_.push_back({std::string(route),
+                             std::string(method),
+                             {segments.begin(), segments.end()},
+                             scopes_ | (readable ? kRead : 0),
+                             std::move(handler)});
+}
+
+void Router::Area::Add(std::string_view route,
+                       std::function<Result<http::Response>(Call&)> handler) const {
   // The lambda lives in routes_, so it outlasts the coroutines that it starts.
   Add(route, Handler([handler = std::move(handler)](Call& call) -> Task<Result<http::Response>> {
         co_return handler(call);
       }));
 }
 
-void Router::AddUpload(std::string_view route, Proof proof, Handler handler) {
+void Router::Area::AddUpload(std::string_view route, Handler handler) const {
   Add(route, std::move(handler));
-  routes_.back().reads_body = true;
-  routes_.back().proof = proof;
+  router_.routes_.back().reads_body = true;
 }
 
-void Router::AddUnbuilt(std::string_view route, std::string_view feature) {
-  Add(route, Handler());
-  routes_.back().unbuilt_feature = feature;
+void Router::Area::AddUnbuilt(std::string_view route, std::string_view feature) const {
+  AddUpload(route, [refusal = Unbuilt(feature)](Call&) -> Task<Result<http::Response>> {
+    co_return refusal;
+  });
 }
 
-Result<std::string> Router::Authenticate(const http::Headers& headers) {
-  const auto key = headers.Find("X-API-Key");
-  if (!key) return Fail(Code::kUnauthenticated, "the X-API-Key header is missing; set E2B_API_KEY");
-  if (!TRY(records_.HasApiKey(*key))) {
+Result<> Router::Authenticate(Call& call) {
+  const auto secret = call.exchange.request.headers.Find("X-API-Key");
+  if (!secret)
+    return Fail(Code::kUnauthenticated, "the X-API-Key header is missing; set E2B_API_KEY");
+  auto key = TRY(records_.tenants().FindKey(*secret));
+  if (!key) {
     return Fail(Code::kUnauthenticated,
-                "invalid API key; this server's is in the file 'env' of its data folder");
+                "invalid API key, or one that was revoked; this server's first is in the file "
+                "'env' of its data folder");
   }
-  return std::string(kTenant);
+  if (key->expires_at <= Now()) {
+    return Fail(Code::kUnauthenticated, "the API key expired at {}", FormatTime(key->expires_at));
+  }
+  call.key = std::move(*key);
+  call.tenant = call.key.tenant;
+  return {};
+}
+
+Task<Result<http::Response>> Router::Perform(const Route& route, Call& call) {
+  if (route.scopes != 0) CO_TRY(call.Require(route.scopes));
+  if (!route.reads_body) {
+    const bool waits = !call.exchange.connection.incoming().done();
+    call.raw_body = CO_TRY(co_await call.exchange.connection.ReadAll(kMaxBodyBytes));
+    if (waits) CO_TRY(Authenticate(call));  // A body that is held back must not outlast its key.
+    call.body = CO_TRY(ParseObject(call.raw_body));
+  }
+  co_return co_await route.handler(call);
 }
 
 Task<Result<http::Response>> Router::Dispatch(http::Exchange& exchange) {
@@ -67,17 +102,37 @@ Task<Result<http::Response>> Router::Dispatch(http::Exchange& exchange) {
     if (!Match(route.segments, exchange.target.segments, call)) continue;
     path_exists = true;
     if (route.method != method && route.method != "*") continue;
-    if (route.proof == Proof::kApiKey) call.tenant = CO_TRY(Authenticate(exchange.request.headers));
-    if (!route.handler) co_return Unbuilt(route.unbuilt_feature);
-    if (!route.reads_body) {
-      call.raw_body = CO_TRY(co_await exchange.connection.ReadAll(kMaxBodyBytes));
-      call.body = CO_TRY(ParseObject(call.raw_body));
+    if (route.scopes != 0) CO_TRY(Authenticate(call));
+    auto response = co_await Perform(route, call);
+    if (method != "GET" && (route.scopes & kAudited) != 0) {
+      Audit(call, response ? response->status : http::StatusOf(response.error().code));
     }
-    co_return co_await route.handler(call);
+    co_return response;
   }
-  CO_TRY(Authenticate(exchange.request.headers));
+  CO_TRY(Authenticate(call));
   co_return Fail(path_exists ? Code::kMethodNotAllowed : Code::kNotFound, "the API has no {} {}",
                  method, exchange.target.path);
+}
+
+// The server's log gets it too, since a tenant can push entries out of its own.
+void Router::Audit(const Call& call, int status) {
+  std::string action = call.exchange.request.method + " " +
+                       call.exchange.target.path.substr(0, kMaxAuditedPathBytes);
+  // Somebody may try to revoke a key by its value.
+  if (call.id.starts_with("e2b_") && action.find("/keys/") != action.npos)
+    action = action.substr(0, action.rfind('/')) + "/e2b_...";
+  json::object entry = {{"action", action},
+                        {"status", status},
+                        {"tenant", call.tenant},
+                        {"keyID", call.key.id},
+                        {"keyTenant", call.key.tenant},
+                        {"address", call.exchange.peer.address().to_string()},
+                        {"detail", call.audited}};
+  LogInfo("audit: {}", Serialize(entry));
+  if (call.tenant != call.key.tenant)
+    history_.Add(records::AuditLogOf(call.tenant), "audit", entry);
+  history_.Add(records::AuditLogOf(call.key.tenant), "audit", std::move(entry));
+  history_.Flush();
 }
 
 Task<Result<>> Router::Serve(http::Exchange& exchange) {

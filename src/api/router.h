@@ -1,59 +1,81 @@
-// The control API's front door: checks the key, reads the body, and calls the route's handler.
+// The control API's front door: checks the key and its scope, reads the body, calls the route's
+// handler, and audits the call.
 #pragma once
 
 #include <functional>
 #include <string>
 #include <vector>
 
+#include "api/scopes.h"
 #include "http/server.h"
-#include "records/records.h"
+#include "records/history.h"
 
 namespace berth::api {
 
 inline constexpr size_t kMaxBodyBytes = 1 << 20;
 
 struct Call {
+  // Fails unless the key has one of them.
+  Result<> Require(Scopes any) const;
+
   http::Exchange& exchange;
   std::string id;  // The segment that the route's `{id}` matched, and likewise the next.
   std::string item;
-  std::string tenant;  // Whose key it came with.
+  records::KeyRecord key;
+  std::string tenant;  // The key's, unless the operator acts for another.
   std::string raw_body;
   json::object body;
+  json::object audited;  // What the audit log should say besides the path. Never a secret.
 };
 
 class Router {
  public:
   using Handler = std::function<Task<Result<http::Response>>(Call&)>;
 
-  explicit Router(records::Records& records) : records_(records) {}
+  struct Route {
+    std::string text;
+    std::string method;
+    std::vector<std::string> segments;
+    Scopes scopes = 0;  // A key needs one of them. With none, the handler checks a signature.
+    Handler handler;
+    bool reads_body = false;
+  };
 
-  // A route reads like "GET /sandboxes/{id}". The first that matches wins.
-  void Add(std::string_view route, Handler handler);
-  // The same for a handler that never waits.
-  void Add(std::string_view route, std::function<Result<http::Response>(Call&)> handler);
-  // The same for one that reads the body itself.
-  enum class Proof { kApiKey, kOwnSignature };
-  void AddUpload(std::string_view route, Proof proof, Handler handler);
-  // Answers 501. Here the method may be "*", and so may the last segment, for any further ones.
-  void AddUnbuilt(std::string_view route, std::string_view feature);
+  // Adds routes that need one of its scopes. A GET also takes kRead, unless it is for admins.
+  class Area {
+   public:
+    Area(Router& router, Scopes scopes) : router_(router), scopes_(scopes) {}
+
+    // A route reads like "GET /sandboxes/{id}". The first that matches wins.
+    void Add(std::string_view route, Handler handler) const;
+    // The same for a handler that never waits.
+    void Add(std::string_view route, std::function<Result<http::Response>(Call&)> handler) const;
+    // The same for one that reads the body itself.
+    void AddUpload(std::string_view route, Handler handler) const;
+    // Answers 501. Here the method may be "*", and so may the last segment, for any further ones.
+    void AddUnbuilt(std::string_view route, std::string_view feature) const;
+
+   private:
+    Router& router_;
+    Scopes scopes_;
+  };
+
+  Router(records::Records& records, records::History& history)
+      : records_(records), history_(history) {}
+
+  Area For(Scopes scopes) { return {*this, scopes}; }
+  const std::vector<Route>& routes() const { return routes_; }
 
   Task<Result<>> Serve(http::Exchange& exchange);
 
  private:
-  struct Route {
-    std::string method;
-    std::vector<std::string> segments;
-    Handler handler;
-    std::string unbuilt_feature;
-    bool reads_body = false;
-    Proof proof = Proof::kApiKey;
-  };
-
-  // Gives the tenant.
-  Result<std::string> Authenticate(const http::Headers& headers);
+  Result<> Authenticate(Call& call);
   Task<Result<http::Response>> Dispatch(http::Exchange& exchange);
+  Task<Result<http::Response>> Perform(const Route& route, Call& call);
+  void Audit(const Call& call, int status);
 
   records::Records& records_;
+  records::History& history_;
   std::vector<Route> routes_;
 };
 

@@ -10,22 +10,25 @@ constexpr size_t kMaxNameBytes = 128;
 
 }  // namespace
 
-Result<records::SecretRecord> FindSecret(records::Records& records, std::string_view id_or_name) {
-  auto found = TRY(records.FindSecret(Lower(id_or_name)));
-  if (!found) return Fail(Code::kNotFound, "secret '{}' was not found", id_or_name);
+Result<records::SecretRecord> FindSecret(records::Records& records, const Call& call) {
+  auto found = TRY(records.FindSecret(call.tenant, Lower(call.id)));
+  if (!found) return Fail(Code::kNotFound, "secret '{}' was not found", call.id);
   return std::move(*found);
 }
 
-Result<records::SecretRecord> NewSecret(std::string_view name, const json::object& body) {
+Result<records::SecretRecord> NewSecret(Call& call, std::string_view name) {
   if (!IsWord(name, "-_") || name.size() > kMaxNameBytes || Lower(name).starts_with(kIdPrefix)) {
     return Fail(
         Code::kInvalidArgument,
         "a secret's name must be up to {} letters, digits, '_' and '-', and not start with '{}'",
         kMaxNameBytes, kIdPrefix);
   }
-  const bool randomized = TRY(OptionalOr<bool>(body, "randomizedPlaceholder"));
-  return records::SecretRecord{std::string(kIdPrefix) + RandomId(24), Lower(name),
-                               randomized ? RandomId(32) : ""};
+  const bool randomized = TRY(OptionalOr<bool>(call.body, "randomizedPlaceholder"));
+  call.audited["name"] = Lower(name);
+  return records::SecretRecord{.id = std::string(kIdPrefix) + RandomId(24),
+                               .name = Lower(name),
+                               .token = randomized ? RandomId(32) : "",
+                               .tenant = call.tenant};
 }
 
 Result<> ReadMetadata(const json::object& body, records::SecretRecord& record) {

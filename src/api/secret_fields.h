@@ -1,13 +1,14 @@
 // What E2B's and Berth's calls on secrets share.
 #pragma once
 
-#include "records/records.h"
+#include "api/router.h"
 
 namespace berth::api {
 
-Result<records::SecretRecord> FindSecret(records::Records& records, std::string_view id_or_name);
+// By the id or name in the call's path.
+Result<records::SecretRecord> FindSecret(records::Records& records, const Call& call);
 // Not yet stored. It reads `randomizedPlaceholder`.
-Result<records::SecretRecord> NewSecret(std::string_view name, const json::object& body);
+Result<records::SecretRecord> NewSecret(Call& call, std::string_view name);
 // Leaves the record's metadata as it is if the body has none.
 Result<> ReadMetadata(const json::object& body, records::SecretRecord& record);
 

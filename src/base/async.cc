@@ -72,8 +72,12 @@ void Signal::NotifyAll() {
   waiters_.clear();
 }
 
-Task<std::shared_ptr<void>> Turns::Take() {
-  const auto place = line_.emplace(line_.end(), executor_);
+Task<std::shared_ptr<void>> Turns::Take(std::string owner) {
+  Place own{std::move(owner)};
+  const auto waiting = std::next(line_.begin(), std::min(at_once_, line_.size()));
+  const auto before = FairPosition(waiting, line_.end(), own,
+                                   [](const auto& other) -> const Place& { return other.first; });
+  const auto place = line_.emplace(before, std::move(own), Signal(executor_));
   const auto served = [this](auto other) {
     auto first = line_.begin();
     for (size_t i = 0; i < at_once_; ++i) {
@@ -83,9 +87,9 @@ Task<std::shared_ptr<void>> Turns::Take() {
   };
   std::shared_ptr<void> turn(this, [this, place](void*) {
     line_.erase(place);
-    if (line_.size() >= at_once_) std::next(line_.begin(), at_once_ - 1)->NotifyAll();
+    if (line_.size() >= at_once_) std::next(line_.begin(), at_once_ - 1)->second.NotifyAll();
   });
-  while (!served(place)) co_await place->Wait();
+  while (!served(place)) co_await place->second.Wait();
   co_return turn;
 }
 

@@ -20,6 +20,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/fair.h"
 #include "base/result.h"
 #include "base/time.h"
 
@@ -76,20 +77,20 @@ class Signal {
   std::vector<std::weak_ptr<Timer>> waiters_;
 };
 
-// Gives tasks their turns, first come, first served.
+// Gives tasks their turns: owners in rotation, and each one's first come, first served.
 class Turns {
  public:
   explicit Turns(const Executor& executor, size_t at_once = 1)
       : executor_(executor), at_once_(at_once) {}
 
   // The turn lasts for as long as the result lives, and must not outlive this object.
-  Task<std::shared_ptr<void>> Take();
+  Task<std::shared_ptr<void>> Take(std::string owner = {});
   bool idle() const { return line_.empty(); }
 
  private:
   Executor executor_;
   size_t at_once_;
-  std::list<Signal> line_;
+  std::list<std::pair<Place, Signal>> line_;
 };
 
 // Runs a blocking function on another thread. It goes on if the task is cancelled.

@@ -11,7 +11,7 @@ namespace {
 using records::BuildRecord;
 using records::BuildStatus;
 
-constexpr size_t kMaxJobs = 1000;
+constexpr int64_t kMaxJobs = 1000;  // Of one tenant.
 constexpr auto kBuildTime = 4h;
 constexpr auto kTimeToBegin = 24h;
 constexpr const char* kStopped = "the server stopped during the build; build again";
@@ -66,14 +66,18 @@ Task<> Builder::Tidy() {
 }
 
 Result<templates::Usable> Builder::Request(const Order& order) {
+  TRY(services_.host.quotas.CheckStorage(order.tenant));
   records::Templates records = services_.library.records();
-  const auto present = TRY(records.Find(order.name));
-  if (present && (present->built_in || present->name != order.name)) {
+  const auto present = TRY(records.Find(order.tenant, order.name));
+  if (present && (present->built_in() || present->name != order.name)) {
     return Fail(Code::kInvalidArgument, "'{}' is {}; choose another name", order.name,
-                present->built_in ? "the name of a built-in template" : "a template's id");
+                present->built_in() ? "the name of a built-in template" : "a template's id");
   }
-  const auto source = present.value_or(records::TemplateRecord{
-      .id = RandomId(20), .name = order.name, .created_at = Now(), .updated_at = Now()});
+  const auto source = present.value_or(records::TemplateRecord{.id = RandomId(20),
+                                                               .name = order.name,
+                                                               .tenant = order.tenant,
+                                                               .created_at = Now(),
+                                                               .updated_at = Now()});
   BuildRecord build{.id = AsUuid(RandomBytes(16)),
                     .template_id = source.id,
                     .created_at = Now(),
@@ -93,10 +97,12 @@ Result<> Builder::Begin(std::string tenant, BuildRecord build, Plan plan,
     return Fail(Code::kConflict, "build '{}' has {}", build.id,
                 build.reason.empty() ? "been started already" : "failed: " + build.reason);
   }
+  TRY(services_.host.quotas.CheckStorage(tenant));
   if (stopping_) return Fail(Code::kUnavailable, "the server is stopping");
-  if (jobs_.size() >= kMaxJobs) {
+  const auto own = [&](const auto& job) { return job.second->context().tenant == tenant; };
+  if (std::ranges::count_if(jobs_, own) >= kMaxJobs) {
     return Fail(Code::kResourceExhausted,
-                "this server has reached its maximum number of concurrent builds, {}", kMaxJobs);
+                "this tenant has reached its maximum number of concurrent builds, {}", kMaxJobs);
   }
   if (!parent) {
     build.failed_step = "base";
@@ -118,7 +124,7 @@ Task<> Builder::Run(std::shared_ptr<Job> job) {
   if (jobs_.size() > services_.settings.builds_at_once)
     context.log.Say("info", "Waiting for other builds");
   std::optional<std::shared_ptr<void>> turn;
-  co_await Race(StoreIn(turn, turns_.Take()), context.interrupt.Wait());
+  co_await Race(StoreIn(turn, turns_.Take(context.tenant)), context.interrupt.Wait());
   TaskSet deadline(services_.host.executor);
   deadline.Spawn([](std::shared_ptr<Job> late) -> Task<> {
     co_await Sleep(kBuildTime);

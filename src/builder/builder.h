@@ -6,6 +6,7 @@
 namespace berth::builder {
 
 struct Order {
+  std::string tenant;
   std::string name;
   std::vector<std::string> tags;
   slot::Size size;

@@ -36,7 +36,7 @@ struct Context {
   // Waits for as long as the host is short of memory.
   Task<Result<std::unique_ptr<Workshop>>> OpenWorkshop(Snapshot origin, Workshop::Network network) {
     while (true) {
-      auto shop = co_await Workshop::Open(services.host, origin, network, interrupt);
+      auto shop = co_await Workshop::Open(services.host, tenant, origin, network, interrupt);
       if (shop || shop.error().code != Code::kResourceExhausted) co_return shop;
       co_await Sleep(1s);
     }

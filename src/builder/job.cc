@@ -80,7 +80,7 @@ Task<Result<>> Job::TakeStep(const Step& step) {
   const int64_t written = stage().saved.stored_bytes;
   copied_bytes_ += written;
   const int64_t worthwhile =
-      std::max(current_.image_bytes + written, context_.services.settings.cache_bytes() / 10);
+      std::max(stage().image_bytes + written, context_.services.settings.cache_bytes() / 10);
   if (written <= kMaxUnflattenedBytes || copied_bytes_ <= worthwhile) co_return Ok();
   copied_bytes_ = 0;
   place_ = "image";
@@ -112,6 +112,7 @@ Task<Result<>> Job::Advance(std::string label, json::array step, Make make) {
     CO_TRY(co_await make());
   }
   current_.key = key;
+  current_.tenant = context_.tenant;
   current_.used_at = used_at_ -=
       1ms;  // A stage is of no use without those before it, so it goes first.
   CO_TRY(cache.Put(current_));
@@ -144,7 +145,7 @@ Result<> Job::TakeImage(const MadeImage& image) {
   shop_.reset();
   stage().shape = {image.snapshot.shape.kit, image.snapshot.shape.image, build_.stage.shape.size};
   stage().saved = {};
-  current_.image_bytes = image.bytes;
+  stage().image_bytes = image.bytes;
   holds_ = {image.snapshot.hold};
   if (image.settings.empty()) return {};
   stage().envs = TRY(OptionalOr<StringMap>(image.settings, "envs"));
@@ -158,7 +159,7 @@ Task<Result<>> Job::FromImage() {
   Services& services = context_.services;
   const std::string name = plan_.image->ToString();
   label_ = "FROM " + name;
-  const auto loaded = CO_TRY(services.library.records().FindImage(name));
+  const auto loaded = CO_TRY(services.library.records().FindImage(context_.tenant, name));
   UniqueFd archive = loaded ? CO_TRY(services.uploads.Open(loaded->file)) : UniqueFd();
   Registry registry(services.host.egress.dialer, services.mirrors, *plan_.image,
                     std::move(plan_.login));

@@ -40,7 +40,7 @@ Result<> StepCache::Trim() {
   int64_t bytes = 0;
   size_t entries = 0;
   for (const CachedStage& entry : TRY(records_.templates().AllCached())) {
-    if (counted.insert(entry.stage.shape.image).second) bytes += entry.image_bytes;
+    if (counted.insert(entry.stage.shape.image).second) bytes += entry.stage.image_bytes;
     if (counted.insert(entry.stage.saved.artifact).second) bytes += entry.stage.saved.stored_bytes;
     if (bytes >= max_bytes_ || ++entries > kMaxEntries) TRY(Delete(entry.key));
   }

@@ -16,11 +16,9 @@ class Uploads {
   static std::string NameOf(std::string_view tenant, std::string_view hash);
   // It counts as a use.
   Result<UniqueFd> Open(std::string_view name);
-  // Stores the rest of the request's body, whole or not at all.
-  Task<Result<int64_t>> Receive(std::string name, http::Connection& from);
-
-  Task<Result<records::ImageRecord>> LoadImage(ImageName name, http::Connection& from);
-  Result<> DeleteImage(const ImageName& name);
+  // Stores the rest of the request's body, whole or not at all. Gives the record, completed.
+  Task<Result<records::UploadRecord>> Receive(records::UploadRecord upload, http::Connection& from);
+  Result<> DeleteImage(std::string_view tenant, const ImageName& name);
 
   // Removes what is no image and has not been used for a week, and at `start` what is unfinished.
   Result<> Tidy(bool start);

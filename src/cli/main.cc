@@ -16,6 +16,10 @@ CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
   serve->option_defaults()->always_capture_default();
   serve->add_option("--data-dir", settings.data_folder, "Where everything is kept");
   serve->add_option("--listen", settings.listen, "The address and port to serve on");
+  serve
+      ->add_option("--max-connections", settings.max_connections,
+                   "Clients' connections that may be open; more close the idlest")
+      ->check(CLI::Range(16, 1'000'000));
   serve->add_option("--engine", settings.engine, "What runs the sandboxes")
       ->check(CLI::IsMember({"auto", "gvisor", "firecracker"}));
   serve->add_option("--runsc", settings.helper.runsc, "Your own copy of gVisor's runsc");
@@ -66,7 +70,9 @@ CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
       ->check(CLI::Range(0, 256));
   serve->add_option("--max-sandboxes", settings.limits.sandboxes, "Sandboxes that may run at once")
       ->check(CLI::Range(1, 3500));
-  serve->add_option("--queue-size", settings.limits.queue, "Creates that may wait; more get 429")
+  serve
+      ->add_option("--queue-size", settings.limits.queue,
+                   "Creates of one tenant that may wait; more get 429")
       ->check(CLI::Range(1, 100'000));
   serve->add_option("--queue-seconds", settings.limits.queue_seconds, "How long a create may wait")
       ->check(CLI::Range(1, 600));

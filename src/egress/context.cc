@@ -2,14 +2,6 @@
 
 namespace berth::egress {
 
-Clock::duration Rate::Take(Clock::duration patience) {
-  const Clock::time_point now = Clock::now();
-  clear_at_ = std::max(clear_at_, now);
-  const Clock::duration wait = std::max(clear_at_ - now - slack_, Clock::duration());
-  if (wait <= patience) clear_at_ += interval_;
-  return wait;
-}
-
 json::object Entry::ToJson() const {
   json::object object = {{"name", name},
                          {"address", address},

@@ -1,6 +1,7 @@
 // What the parts that serve one sandbox's traffic share.
 #pragma once
 
+#include "base/rate.h"
 #include "egress/injector.h"
 
 namespace berth::egress {
@@ -10,19 +11,6 @@ struct Services {
   Dialer& dialer;
   Injector& injector;
   tls::Authority& authority;
-};
-
-// Allows a burst, and after it one in each interval.
-class Rate {
- public:
-  Rate(int burst, Clock::duration interval) : slack_((burst - 1) * interval), interval_(interval) {}
-  // How long until the next is allowed. It counts that one if so much waiting is acceptable.
-  Clock::duration Take(Clock::duration patience = {});
-
- private:
-  Clock::duration slack_;
-  Clock::duration interval_;
-  Clock::time_point clear_at_;
 };
 
 // A line of the egress log.
@@ -50,6 +38,7 @@ struct Context {
   Services& services;
   std::shared_ptr<const policy::Policy> policy;
   std::function<void(std::string_view kind, json::object detail)> log;
+  std::string tenant;                            // Whose secrets its rules may name.
   Time active;                                   // When a byte last passed.
   std::map<policy::Address, std::string> names;  // What the guest has been told, for the log.
   Rate lookups{2000, 5ms};

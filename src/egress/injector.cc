@@ -49,8 +49,9 @@ bool SendsExactly(const http::Headers& headers, const policy::HeaderRule& rule) 
 
 }  // namespace
 
-Result<Injector::Found> Injector::Find(const Piece& placeholder, Masker& masker) {
-  const auto record = vault_.Resolve(placeholder);
+Result<Injector::Found> Injector::Find(std::string_view tenant, const Piece& placeholder,
+                                       Masker& masker) {
+  const auto record = vault_.Resolve(tenant, placeholder);
   if (record && !*record) {
     return Fail(Code::kNotFound, "the secret {} does not exist, or has another placeholder",
                 placeholder.kind == Piece::kNamedSecret ? "'" + placeholder.text + "'"
@@ -100,7 +101,7 @@ Task<Result<>> Injector::Apply(const policy::HostRule& rule, std::string_view ho
     std::vector<Found> secrets;
     for (const Piece& piece : header.pieces) {
       if (piece.kind == Piece::kText) continue;
-      auto found = Find(piece, injection.masker);
+      auto found = Find(injection.tenant, piece, injection.masker);
       if (found || asked_for) secrets.push_back(CO_TRY(std::move(found)));
     }
     if (!asked_for && !sent) continue;

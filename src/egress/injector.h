@@ -8,6 +8,7 @@
 namespace berth::egress {
 
 struct Injection {
+  std::string_view tenant;
   Masker masker;  // For every secret of the rule, whether or not this request carries it.
   std::vector<std::string> used;  // The secrets' names.
   std::vector<std::string>
@@ -33,7 +34,7 @@ class Injector {
     secrets::Secret secret;
   };
 
-  Result<Found> Find(const policy::Piece& placeholder, Masker& masker);
+  Result<Found> Find(std::string_view tenant, const policy::Piece& placeholder, Masker& masker);
   Task<Result<std::string>> Expand(const Found& found, Injection& injection);
 
   secrets::Vault& vault_;

@@ -151,7 +151,7 @@ class Inspector {
         request.headers.Set("Proxy-Authorization", http_proxy_->authorization);
     }
 
-    Injection injection{.large_bodies = context_.large_bodies.get()};
+    Injection injection{.tenant = context_.tenant, .large_bodies = context_.large_bodies.get()};
     const auto policy = context_.policy;
     if (const auto* rule =
             flow_.protocol == Protocol::kTls ? policy->RuleFor(flow_.name) : nullptr) {

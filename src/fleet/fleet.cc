@@ -7,7 +7,6 @@
 namespace berth::fleet {
 namespace {
 
-using launch::Admission;
 using launch::Guest;
 using records::SandboxRecord;
 using records::State;
@@ -33,7 +32,8 @@ Task<Result<>> Fleet::Adopt(std::string boot) {
   std::set<std::shared_ptr<Sandbox>> lost;
   for (SandboxRecord& record : CO_TRY(host_.records.LiveSandboxes())) {
     const auto sandbox = CO_TRY(Add(std::move(record)));
-    if (sandbox->state() == State::kParked) sandbox->Attach(nullptr, host_.admission.TakeSeat());
+    if (sandbox->state() == State::kParked)
+      sandbox->Attach(nullptr, host_.admission.TakeSeat(), host_.quotas.Adopt(sandbox->record()));
     if (sandbox->state() != State::kRunning) continue;
     by_slot[sandbox->record().slot] = sandbox;
     lost.insert(sandbox);
@@ -45,7 +45,7 @@ Task<Result<>> Fleet::Adopt(std::string boot) {
   for (auto& machine : adopted.machines) {
     const auto sandbox = by_slot.at(machine->slot());
     sandbox->Attach(std::make_shared<Guest>(std::move(machine), sandbox->record().shape),
-                    host_.admission.TakeSeat());
+                    host_.admission.TakeSeat(), host_.quotas.Adopt(sandbox->record()));
     lost.erase(sandbox);
   }
   const bool restarted = !last_boot.empty() && last_boot != boot;
@@ -116,7 +116,8 @@ Task<Result<SandboxRecord>> Fleet::Create(CreateRequest request,
   if (request.snapshot) {
     opened = host_.catalog.Open(*request.snapshot);
   } else if (request.build) {
-    co_await Race(StoreIn(opened, library_.Open(*request.build, record.shape.size)), abandoned());
+    co_await Race(StoreIn(opened, library_.Open(record.tenant, *request.build, record.shape.size)),
+                  abandoned());
   }
   const Snapshot snapshot = CO_TRY(opened.value_or(left()));
   const auto yield = host_.pool.Yield();
@@ -130,10 +131,10 @@ Task<Result<SandboxRecord>> Fleet::Create(CreateRequest request,
     CO_TRY(host_.CheckResize(snapshot, record.shape.size));
     CO_TRY(co_await host_.store.Verify(snapshot));
   }
-  std::optional<Result<Admission::Ticket>> admitted;
-  co_await Race(StoreIn(admitted, Admit(snapshot.saved.resident_bytes)), abandoned());
-  Admission::Ticket ticket = CO_TRY(admitted.value_or(left()));
-  record = CO_TRY(co_await FromSnapshot(snapshot, std::move(record), std::move(ticket), {}));
+  std::optional<Result<Permit>> admitted;
+  co_await Race(StoreIn(admitted, Admit(record, snapshot.saved.resident_bytes)), abandoned());
+  Permit permit = CO_TRY(admitted.value_or(left()));
+  record = CO_TRY(co_await FromSnapshot(snapshot, std::move(record), std::move(permit), {}));
   // A launch cannot be cancelled, so look afterwards.
   if (!co_await Race(abandoned(), Yield())) co_return record;
   if (const auto sandbox = Find(record.id)) sandbox->End(sandbox::kKilled, "its client left");
@@ -156,7 +157,8 @@ Task<Result<std::vector<Result<SandboxRecord>>>> Fleet::Fork(std::shared_ptr<San
                      .network = source.network,
                      .traffic_token = source.traffic_token,
                      .runtime = source.runtime,
-                     .policy = source.policy};
+                     .policy = source.policy,
+                     .tenant = source.tenant};
   heir.policy.timeout = timeout;
   heir.policy.snapshot_interval = 0s;
   // Shared, since a stopping server cancels this task before those.
@@ -164,10 +166,10 @@ Task<Result<std::vector<Result<SandboxRecord>>>> Fleet::Fork(std::shared_ptr<San
   const auto fork = [](Fleet* fleet, Snapshot from, SandboxRecord record,
                        std::shared_ptr<Sandbox> of,
                        std::shared_ptr<std::vector<Result<SandboxRecord>>> results) -> Task<> {
-    auto ticket = co_await fleet->Admit(from.saved.resident_bytes);
+    auto permit = co_await fleet->Admit(record, from.saved.resident_bytes);
     Result<SandboxRecord> made =
-        ticket ? co_await fleet->FromSnapshot(from, record, *ticket, {{"parent", of->record().id}})
-               : Failure(ticket.error());
+        permit ? co_await fleet->FromSnapshot(from, record, *permit, {{"parent", of->record().id}})
+               : Failure(permit.error());
     if (made) of->journal().Add("forked", {{"child", made->id}});
     results->push_back(std::move(made));
   };
@@ -179,27 +181,31 @@ Task<Result<std::vector<Result<SandboxRecord>>>> Fleet::Fork(std::shared_ptr<San
   co_return *forks;
 }
 
-Task<Result<Admission::Ticket>> Fleet::Admit(int64_t resident_bytes) {
-  return host_.admission.Admit({.bytes = std::max(resident_bytes, launch::kNewGuestBytes)});
+Task<Result<Fleet::Permit>> Fleet::Admit(const SandboxRecord& record, int64_t resident_bytes) {
+  auto claim = CO_TRY(host_.quotas.ClaimNew(record));
+  auto ticket = CO_TRY(co_await host_.admission.Admit(
+      {.bytes = std::max(resident_bytes, launch::kNewGuestBytes), .tenant = record.tenant}));
+  co_return Permit{std::move(claim), std::move(ticket)};
 }
 
 Task<Result<SandboxRecord>> Fleet::FromPool(Snapshot snapshot, SandboxRecord record) {
-  const Admission::Ticket ticket = CO_TRY(co_await Admit(snapshot.saved.resident_bytes));
-  const auto guest = CO_TRY(co_await host_.pool.Take(std::move(snapshot), ticket.deadline));
+  const Permit permit = CO_TRY(co_await Admit(record, snapshot.saved.resident_bytes));
+  const auto guest =
+      CO_TRY(co_await host_.pool.Take(record.tenant, std::move(snapshot), permit.ticket.deadline));
   CO_TRY(co_await host_.Bind(*guest, record));
-  co_return Register(std::move(record), guest, ticket.seat, {});
+  co_return Register(std::move(record), guest, permit, {});
 }
 
 Task<Result<SandboxRecord>> Fleet::FromSnapshot(Snapshot snapshot, SandboxRecord record,
-                                                Admission::Ticket ticket, json::object origin) {
+                                                Permit permit, json::object origin) {
   const auto guest = CO_TRY(co_await host_.Launch(snapshot, record));
-  record = CO_TRY(Register(std::move(record), guest, ticket.seat, std::move(origin)));
+  record = CO_TRY(Register(std::move(record), guest, permit, std::move(origin)));
   if (!snapshot.saved.has_memory) co_await Find(record.id)->StartServices();
   co_return record;
 }
 
 Result<SandboxRecord> Fleet::Register(SandboxRecord record, std::shared_ptr<Guest> guest,
-                                      launch::Seat seat, json::object origin) {
+                                      const Permit& permit, json::object origin) {
   record.slot = guest->machine().slot();
   record.shape = guest->shape();
   record.usage.slot_cpu = guest->machine().CpuTime();
@@ -207,7 +213,7 @@ Result<SandboxRecord> Fleet::Register(SandboxRecord record, std::shared_ptr<Gues
   record.end_at = record.started_at + record.policy.timeout;
   TRY(host_.records.PutSandbox(record));
   const auto sandbox = TRY(Add(record));
-  sandbox->Attach(std::move(guest), std::move(seat));
+  sandbox->Attach(std::move(guest), permit.ticket.seat, permit.claim);
   origin["template"] = record.template_id;
   sandbox->journal().Add("created", std::move(origin));
   host_.tasks.Spawn(Supervise(sandbox));
@@ -239,6 +245,12 @@ std::vector<const SandboxRecord*> Fleet::Live() const {
   for (const auto& [id, sandbox] : sandboxes_) {
     if (sandbox->state() != State::kEnded) records.push_back(&sandbox->record());
   }
+  return records;
+}
+
+std::vector<const SandboxRecord*> Fleet::Live(std::string_view tenant) const {
+  std::vector<const SandboxRecord*> records = Live();
+  std::erase_if(records, [&](const SandboxRecord* record) { return record->tenant != tenant; });
   return records;
 }
 

@@ -55,18 +55,24 @@ class Fleet {
   std::shared_ptr<sandbox::Sandbox> Find(std::string_view id) const;
   // Those that have not ended. Valid until the next `co_await`.
   std::vector<const records::SandboxRecord*> Live() const;
+  std::vector<const records::SandboxRecord*> Live(std::string_view tenant) const;
 
  private:
+  // Leave to run, from the tenant's quotas and from the host.
+  struct Permit {
+    std::shared_ptr<sandbox::Claim> claim;
+    launch::Admission::Ticket ticket;
+  };
+
+  Task<Result<Permit>> Admit(const records::SandboxRecord& record, int64_t resident_bytes);
   Task<Result<records::SandboxRecord>> FromPool(sandbox::Snapshot snapshot,
                                                 records::SandboxRecord record);
   Task<Result<records::SandboxRecord>> FromSnapshot(sandbox::Snapshot snapshot,
-                                                    records::SandboxRecord record,
-                                                    launch::Admission::Ticket ticket,
+                                                    records::SandboxRecord record, Permit permit,
                                                     json::object origin);
-  Task<Result<launch::Admission::Ticket>> Admit(int64_t resident_bytes);
   Result<records::SandboxRecord> Register(records::SandboxRecord record,
-                                          std::shared_ptr<launch::Guest> guest, launch::Seat seat,
-                                          json::object origin);
+                                          std::shared_ptr<launch::Guest> guest,
+                                          const Permit& permit, json::object origin);
   Result<std::shared_ptr<sandbox::Sandbox>> Add(records::SandboxRecord record);
   Task<> Supervise(std::shared_ptr<sandbox::Sandbox> sandbox);
 

@@ -9,6 +9,7 @@ namespace berth::http {
 namespace {
 
 constexpr size_t kBufferBytes = 120 * 1024;  // Below the size at which malloc calls mmap.
+constexpr auto kHeadLimit = 10s;             // From a request's first byte.
 
 }  // namespace
 
@@ -87,7 +88,17 @@ Task<Result<>> Connection::ReadHead() {
 Task<Result<RequestHead>> Connection::ReadRequest() {
   parser_ = Parser::ForRequest();
   outgoing_ = Outgoing::kNone;
-  CO_TRY(co_await ReadHead());
+  if (begin_ == end_) CO_TRY(co_await Fill());
+  CO_TRY(TakeBuffered());
+  // Nearly every head arrives whole, and so needs no timer.
+  if (!parser_->head_done()) {
+    const Result<> read = co_await WithTimeout(kHeadLimit, "the head", ReadHead());
+    if (!read && read.error().code == Code::kDeadlineExceeded) {
+      co_return Fail(Code::kInvalidArgument, "the HTTP head took longer than {} seconds",
+                     kHeadLimit.count());
+    }
+    CO_TRY(read);
+  }
   co_return RequestHead{parser_->request.method, std::move(parser_->request.target),
                         std::move(parser_->request.headers)};
 }

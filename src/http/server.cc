@@ -11,17 +11,80 @@ Task<Result<>> Answer(Exchange& exchange, const Handler& handler) {
   co_return co_await handler(exchange);
 }
 
+class Seat;
+using Seats = std::list<Seat*>;
+
 struct Service {
   Handler handler;
   ServeOptions options;
+  Seats waiting;  // For their clients, the longest first.
+  Seats working;
+  Seats evicted;
 };
 
-Task<> Receive(Stream stream, Endpoint peer, std::shared_ptr<const Service> service) {
-  if (service->options.secure && !co_await service->options.secure(stream)) co_return;
+// One connection's place within `max_connections`.
+class Seat {
+ public:
+  Seat(const Executor& executor, Service& service)
+      : service_(service),
+        list_(&service.waiting),
+        place_(list_->insert(list_->end(), this)),
+        eviction_(executor) {
+    if (service.waiting.size() + service.working.size() > service.options.max_connections) {
+      service.waiting.front()->Evict();
+    }
+  }
+  Seat(const Seat&) = delete;
+  ~Seat() { list_->erase(place_); }
+
+  // It is safe from eviction for as long as the result lives, which must not outlive it.
+  Result<std::shared_ptr<void>> Work() {
+    if (evicted()) return Fail(Code::kCanceled, "the connection was closed to make room");
+    const size_t most = service_.options.max_connections / 8 * 7;
+    if (service_.working.size() >= most) {
+      MoveTo(service_.waiting);
+      return Fail(Code::kUnavailable,
+                  "the server is at its limit of {} requests and streams at once; retry shortly",
+                  most);
+    }
+    MoveTo(service_.working);
+    return std::shared_ptr<void>(this, [this](void*) { MoveTo(service_.waiting); });
+  }
+
+  Task<> WaitForEviction() {
+    while (!evicted()) co_await eviction_.Wait();
+  }
+
+ private:
+  bool evicted() const { return list_ == &service_.evicted; }
+
+  void Evict() {
+    MoveTo(service_.evicted);
+    eviction_.NotifyAll();
+  }
+
+  void MoveTo(Seats& list) { list.splice(list.end(), *std::exchange(list_, &list), place_); }
+
+  Service& service_;
+  Seats* list_;
+  Seats::iterator place_;
+  Signal eviction_;
+};
+
+Task<> Attend(Stream stream, Endpoint peer, const Service& service, Seat& seat) {
+  if (service.options.secure && !co_await service.options.secure(stream)) co_return;
   co_await Converse(std::move(stream), peer, [&](Exchange& exchange) -> Task<Result<>> {
+    auto work = seat.Work();
+    if (!work) exchange.reply_headers.Add("Retry-After", "1");
+    exchange.work = CO_TRY(std::move(work));
     exchange.target = CO_TRY(Target::Parse(exchange.request.target));
-    co_return co_await service->handler(exchange);
+    co_return co_await service.handler(exchange);
   });
+}
+
+Task<> Receive(Stream stream, Endpoint peer, std::shared_ptr<Service> service) {
+  Seat seat(co_await asio::this_coro::executor, *service);
+  co_await Race(Attend(std::move(stream), peer, *service, seat), seat.WaitForEviction());
 }
 
 }  // namespace
@@ -31,6 +94,7 @@ Task<> Converse(Stream stream, Endpoint peer, Handler handler) {
   do {
     Exchange exchange{.peer = peer, .connection = *connection};
     const Result<> answered = co_await Answer(exchange, handler);
+    exchange.work.reset();
     if (!answered && !connection->begun() && answered.error().code != Code::kCanceled) {
       std::ignore = co_await exchange.Reply(ErrorResponse(answered.error()));
     }
@@ -49,6 +113,7 @@ void Exchange::Begin(ResponseHead head, std::optional<uint64_t> length) {
 }
 
 Task<Result<>> Exchange::Reply(Response response) {
+  work.reset();
   Begin({response.status, std::move(response.headers)}, response.body.size());
   co_return co_await connection.End(response.body);
 }
@@ -128,12 +193,13 @@ Task<std::pair<Stream, Endpoint>> Accept(Descriptor& listener) {
 Task<> Serve(UniqueFd listener, Handler handler, ServeOptions options) {
   const Executor executor = co_await asio::this_coro::executor;
   Descriptor acceptor(executor, listener.Release());
-  const auto service = std::make_shared<const Service>(std::move(handler), std::move(options));
+  const auto service = std::make_shared<Service>(std::move(handler), std::move(options));
   TaskSet conversations(executor);
   while (true) {
     auto [stream, peer] = co_await Accept(acceptor);
     if (service->options.admit && !service->options.admit(peer)) continue;
     conversations.Spawn(Receive(std::move(stream), peer, service));
+    if (!service->evicted.empty()) co_await Yield();  // Lets them close their sockets.
   }
 }
 

@@ -22,6 +22,8 @@ struct Exchange {
   Connection& connection;
   // Added to the reply, whichever way it is made.
   Headers reply_headers;
+  // Keeps the connection from being closed to make room, until only the client is waited for.
+  std::shared_ptr<void> work;
 
   void Begin(ResponseHead head, std::optional<uint64_t> length);
   Task<Result<>> Reply(Response response);
@@ -49,6 +51,9 @@ Task<> Converse(Stream stream, Endpoint peer, Handler handler);
 struct ServeOptions {
   std::function<bool(const Endpoint&)> admit;     // Vets each peer.
   std::function<Task<Result<>>(Stream&)> secure;  // May give a new connection a cipher.
+  // One more closes the connection that has waited longest for its client. So that there is always
+  // such a one, requests may occupy only seven eighths of them, and further ones get 503.
+  size_t max_connections = SIZE_MAX;
 };
 
 // Serves until cancelled, which also cancels the handlers.

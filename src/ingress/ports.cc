@@ -38,7 +38,8 @@ void PrepareRequest(http::Exchange& exchange, records::Records& records,
   // The guest's own app may have a use for the same names.
   if (headers.Get("X-Access-Token") == sandbox.record().access_token)
     headers.Erase("X-Access-Token");
-  if (const auto key = headers.Find("X-API-Key"); key && records.HasApiKey(*key).value_or(true))
+  if (const auto key = headers.Find("X-API-Key");
+      key && records.tenants().FindKey(*key).value_or(records::KeyRecord()))
     headers.Erase("X-API-Key");
   for (const std::string_view name : {kTrafficToken, {"E2b-Sandbox-Id"}, {"E2b-Sandbox-Port"}})
     headers.Erase(name);

@@ -56,9 +56,9 @@ Task<Result<Admission::Ticket>> Admission::Admit(Demand demand) {
   demand.bytes = std::min(demand.bytes, budget() / 2);  // Or a large one would never get in.
   Waiter waiter{std::move(demand), Signal(executor_)};
   const Defer leave([&] { queue_.remove(&waiter); });
-  queue_.push_back(&waiter);
+  const size_t own = JoinFairly(queue_, &waiter);
   Serve();
-  if (!waiter.ticket && !closed_ && queue_.size() <= limits_.queue) {
+  if (!waiter.ticket && !closed_ && own <= limits_.queue) {
     if (HasSeat(waiter.demand)) pressure_.NotifyAll();
     co_await waiter.served.WaitFor(limit);
   }

@@ -14,7 +14,7 @@ namespace berth::launch {
 struct Limits {
   size_t sandboxes = 0;          // That may run at once.
   int64_t memory_mib = 0;        // That they may hold together.
-  size_t queue = 1000;           // Calls that may wait.
+  size_t queue = 1000;           // Calls of one tenant that may wait.
   int queue_seconds = 45;        // How long one may wait; less than the SDKs' 60.
   size_t warm = 8;               // Started guests to keep.
   std::optional<size_t> spares;  // Prepared slots to keep behind them; by default half as many.
@@ -32,6 +32,7 @@ class Admission {
     // A sandbox that exists may use the whole budget, and idle ones make way for it. A new one must
     // leave room for the others to grow.
     bool exists = false;
+    std::string tenant;
   };
 
   struct Ticket {
@@ -44,7 +45,7 @@ class Admission {
 
   Admission(const Executor& executor, Limits limits, Measure measure);
 
-  // First come, first served, among those that fit. Fails with kResourceExhausted.
+  // Tenants take turns, among those that fit. Fails with kResourceExhausted.
   Task<Result<Ticket>> Admit(Demand demand);
   // For a sandbox that an earlier server admitted.
   Seat TakeSeat();
@@ -72,6 +73,7 @@ class Admission {
     Demand demand;
     Signal served;
     std::optional<Ticket> ticket;
+    Place place{demand.tenant};
   };
 
   bool HasSeat(const Demand& demand) const { return demand.seat || seats_ < limits_.sandboxes; }

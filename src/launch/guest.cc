@@ -94,7 +94,8 @@ Task<Result<http::Response>> Guest::Call(http::RequestHead head, std::string bod
     co_return Fail(Code::kBadGateway, "guest {}: {} {}", target, reply.error().message,
                    machine_->Log());
   }
-  if (reply->status >= 300) co_return Fail(Code::kInternal, "guest {}: {}", target, reply->body);
+  if (reply->status >= 300)
+    co_return Fail(Code::kInternal, "guest {}: {}", target, reply->body.substr(0, kMaxQuotedBytes));
   co_return reply;
 }
 

@@ -72,9 +72,10 @@ void Pool::Forget(std::string_view artifact) {
   changed_.NotifyAll();
 }
 
-Task<Result<std::shared_ptr<Guest>>> Pool::Take(Snapshot snapshot, Clock::time_point deadline) {
+Task<Result<std::shared_ptr<Guest>>> Pool::Take(std::string tenant, Snapshot snapshot,
+                                                Clock::time_point deadline) {
   const auto shelf = NoteDemand(std::move(snapshot));
-  Waiter waiter{Signal(executor_)};
+  Waiter waiter{Signal(executor_), {std::move(tenant)}};
   const Defer leave([&] {
     --waiting_;
     shelf->queue.remove(&waiter);
@@ -83,8 +84,8 @@ Task<Result<std::shared_ptr<Guest>>> Pool::Take(Snapshot snapshot, Clock::time_p
       Balance();
     }
   });
-  shelf->queue.push_back(&waiter);
-  if (++waiting_ > limits_.queue && shelf->ready.empty()) co_return Busy();
+  ++waiting_;
+  if (JoinFairly(shelf->queue, &waiter) > limits_.queue && shelf->ready.empty()) co_return Busy();
   Balance();
   // One that was admitted at the last moment still gets the time that a launch takes.
   deadline = std::max(deadline, Clock::now() + launcher_.start_limit() / 3);
@@ -93,8 +94,8 @@ Task<Result<std::shared_ptr<Guest>>> Pool::Take(Snapshot snapshot, Clock::time_p
   co_return std::move(*waiter.outcome);
 }
 
-Task<Result<std::shared_ptr<Guest>>> Pool::Launch(Snapshot snapshot) {
-  const auto turn = co_await other_launches_.Take();
+Task<Result<std::shared_ptr<Guest>>> Pool::Launch(std::string tenant, Snapshot snapshot) {
+  const auto turn = co_await other_launches_.Take(std::move(tenant));
   if (!snapshot.saved.has_memory) co_return co_await launcher_.Boot(std::move(snapshot));
   auto spare = TakeSpare(snapshot.shape);
   co_return co_await launcher_.Restore(std::move(snapshot), std::move(spare));

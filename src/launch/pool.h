@@ -19,8 +19,9 @@ class Pool {
 
   // Starts filling, and waits until the pool is warm.
   Task<Result<>> Start();
-  // A clone of a template's snapshot. First come, first served. It may be cancelled.
-  Task<Result<std::shared_ptr<Guest>>> Take(Snapshot snapshot, Clock::time_point deadline);
+  // A clone of a template's snapshot. Tenants take turns. It may be cancelled.
+  Task<Result<std::shared_ptr<Guest>>> Take(std::string tenant, Snapshot snapshot,
+                                            Clock::time_point deadline);
   // Keeps clones as if one had just been taken.
   void Expect(Snapshot snapshot);
   // The same, until the next call.
@@ -28,7 +29,7 @@ class Pool {
   // Forgets that it was asked for.
   void Forget(std::string_view artifact);
   // Starts a guest from any other snapshot, in a spare slot if one fits. It must not be cancelled.
-  Task<Result<std::shared_ptr<Guest>>> Launch(Snapshot snapshot);
+  Task<Result<std::shared_ptr<Guest>>> Launch(std::string tenant, Snapshot snapshot);
   // A user's first command follows a launch at once. So refilling waits for as long as the result
   // lives and a little longer, unless the pool is running low.
   auto Yield() {
@@ -47,6 +48,7 @@ class Pool {
 
   struct Waiter {
     Signal served;
+    Place place;
     std::optional<Result<std::shared_ptr<Guest>>> outcome;
   };
 

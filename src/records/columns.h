@@ -53,6 +53,7 @@ void Columns(SandboxRecord& sandbox, auto visit) {
   visit("idempotency_key", Nullable{sandbox.idempotency_key});
   visit("request_hash", sandbox.request_hash);
   visit("end_reason", Nullable{sandbox.end_reason});
+  visit("tenant", sandbox.tenant);
 }
 
 void Columns(SnapshotRecord& snapshot, auto visit) {
@@ -64,12 +65,13 @@ void Columns(SnapshotRecord& snapshot, auto visit) {
   visit("envs", snapshot.envs);
   GuestColumns(snapshot.shape, snapshot.saved, visit);
   visit("runtime", snapshot.runtime);
+  visit("tenant", snapshot.tenant);
 }
 
 void Columns(TemplateRecord& record, auto visit) {
   visit("id", record.id);
   visit("name", record.name);
-  visit("built_in", record.built_in);
+  visit("tenant", record.tenant);
   visit("is_public", record.is_public);
   visit("created_at_ms", record.created_at);
   visit("updated_at_ms", record.updated_at);
@@ -79,6 +81,7 @@ void Columns(Stage& stage, auto visit) {
   visit("envs", stage.envs);
   visit("runtime", stage.runtime);
   GuestColumns(stage.shape, stage.saved, visit);
+  visit("image_bytes", stage.image_bytes);
 }
 
 void Columns(BuildRecord& build, auto visit) {
@@ -106,15 +109,36 @@ void Columns(TagRecord& tag, auto visit) {
 void Columns(CachedStage& entry, auto visit) {
   visit("key", entry.key);
   visit("used_at_ms", entry.used_at);
-  visit("image_bytes", entry.image_bytes);
+  visit("tenant", entry.tenant);
   Columns(entry.stage, visit);
 }
 
-void Columns(ImageRecord& image, auto visit) {
-  visit("name", image.name);
-  visit("file", image.file);
-  visit("bytes", image.bytes);
-  visit("created_at_ms", image.created_at);
+void Columns(UploadRecord& upload, auto visit) {
+  visit("file", upload.file);
+  visit("tenant", upload.tenant);
+  visit("image", Nullable{upload.image});
+  visit("bytes", upload.bytes);
+  visit("at_ms", upload.at);
+}
+
+void Columns(TenantRecord& tenant, auto visit) {
+  visit("name", tenant.name);
+  visit("created_at_ms", tenant.created_at);
+  visit("max_sandboxes", tenant.quota.sandboxes);
+  visit("max_vcpus", tenant.quota.vcpus);
+  visit("max_memory_mib", tenant.quota.memory_mib);
+  visit("max_storage_mib", tenant.quota.storage_mib);
+  visit("max_creates_per_minute", tenant.quota.creates_per_minute);
+}
+
+void Columns(KeyRecord& key, auto visit) {
+  visit("id", key.id);
+  visit("tenant", key.tenant);
+  visit("name", key.name);
+  visit("scopes", key.scopes);
+  visit("created_at_ms", key.created_at);
+  visit("expires_at_ms", key.expires_at);
+  visit("sha256", key.sha256);
 }
 
 void Columns(SecretRecord& secret, auto visit) {
@@ -126,6 +150,7 @@ void Columns(SecretRecord& secret, auto visit) {
   visit("created_at_ms", secret.created_at);
   visit("updated_at_ms", secret.updated_at);
   visit("sealed", secret.sealed);
+  visit("tenant", secret.tenant);
 }
 
 void Columns(Event& event, auto visit) {

@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 
-#include "base/random.h"
-#include "crypto/digest.h"
 #include "records/columns.h"
 #include "records/schema.h"
 
@@ -43,18 +41,6 @@ Result<> Records::SetSetting(std::string_view name, std::string_view value) {
       name, value);
 }
 
-Result<> Records::SetApiKey(std::string_view name, std::string_view key) {
-  return database_->Execute(
-      "INSERT INTO api_keys VALUES (?, ?) "
-      "ON CONFLICT (name) DO UPDATE SET sha256 = excluded.sha256",
-      name, Hex(Sha256(key)));
-}
-
-Result<bool> Records::HasApiKey(std::string_view key) {
-  return !TRY(database_->Query<int>("SELECT 1 FROM api_keys WHERE sha256 = ?", Hex(Sha256(key))))
-              .empty();
-}
-
 Result<> Records::PutSandbox(const SandboxRecord& sandbox) {
   return database_->Put("sandboxes", sandbox);
 }
@@ -72,8 +58,10 @@ Result<std::optional<SandboxRecord>> Records::FindSandbox(std::string_view id) {
   return database_->SelectOne<SandboxRecord>("sandboxes WHERE id = ?", id);
 }
 
-Result<std::optional<SandboxRecord>> Records::FindByIdempotencyKey(std::string_view key) {
-  return database_->SelectOne<SandboxRecord>("sandboxes WHERE idempotency_key = ?", key);
+Result<std::optional<SandboxRecord>> Records::FindByIdempotencyKey(std::string_view tenant,
+                                                                   std::string_view key) {
+  return database_->SelectOne<SandboxRecord>("sandboxes WHERE tenant = ? AND idempotency_key = ?",
+                                             tenant, key);
 }
 
 Result<std::vector<SandboxRecord>> Records::LiveSandboxes() {
@@ -82,15 +70,17 @@ Result<std::vector<SandboxRecord>> Records::LiveSandboxes() {
   return live;
 }
 
-Result<std::vector<SandboxRecord>> Records::ListSandboxes(std::optional<State> state,
+Result<std::vector<SandboxRecord>> Records::ListSandboxes(std::string_view tenant,
+                                                          std::optional<State> state,
                                                           const PageQuery& page) {
   // A unary plus keeps SQLite from walking the index of all, when it can use that of the live.
   const bool live = state && state != State::kEnded;
   return database_->Select<SandboxRecord>(
-      fmt::format("sandboxes WHERE {1} ? IN ('', state) AND ({0}started_at_ms, id) < (?, ?) "
+      fmt::format("sandboxes WHERE {0}tenant = ? AND {1} ? IN ('', state) AND ({0}started_at_ms, "
+                  "id) < (?, ?) "
                   "ORDER BY {0}started_at_ms DESC, id DESC LIMIT ?",
                   live ? "+" : "", live ? "state <> 'ended' AND" : ""),
-      state ? NameOf(*state) : "", page.before.first, page.before.second, page.limit);
+      tenant, state ? NameOf(*state) : "", page.before.first, page.before.second, page.limit);
 }
 
 Result<bool> Records::ForgetEndedBefore(Time time) {
@@ -107,14 +97,16 @@ Result<bool> Records::ForgetEndedBefore(Time time) {
   return !ids.empty();
 }
 
-Result<TemplateUse> Records::UseOfTemplate(std::string_view id) {
-  return TRY(database_->SelectOne<TemplateUse>("template_use WHERE template_id = ?", id))
+Result<TemplateUse> Records::UseOfTemplate(std::string_view tenant, std::string_view id) {
+  return TRY(database_->SelectOne<TemplateUse>("template_use WHERE tenant = ? AND template_id = ?",
+                                               tenant, id))
       .value_or(TemplateUse());
 }
 
 Result<> Records::AddSnapshot(const SnapshotRecord& snapshot) {
   return database_->Atomically([&]() -> Result<> {
-    TRY(database_->Execute("DELETE FROM snapshots WHERE name = ?", snapshot.name));
+    TRY(database_->Execute("DELETE FROM snapshots WHERE tenant = ? AND name = ?", snapshot.tenant,
+                           snapshot.name));
     return database_->Put("snapshots", snapshot);
   });
 }
@@ -123,18 +115,22 @@ Result<> Records::DeleteSnapshot(std::string_view id) {
   return database_->Execute("DELETE FROM snapshots WHERE id = ?", id);
 }
 
-Result<std::optional<SnapshotRecord>> Records::FindSnapshot(std::string_view id_or_name) {
-  return database_->SelectOne<SnapshotRecord>("snapshots WHERE id = ?1 OR name = ?1", id_or_name);
+Result<std::optional<SnapshotRecord>> Records::FindSnapshot(std::string_view tenant,
+                                                            std::string_view id_or_name) {
+  return database_->SelectOne<SnapshotRecord>(
+      "snapshots WHERE (id = ?1 AND +tenant = ?2) OR (name = ?1 AND tenant = ?2)", id_or_name,
+      tenant);
 }
 
-Result<std::vector<SnapshotRecord>> Records::ListSnapshots(std::string_view sandbox_id,
+Result<std::vector<SnapshotRecord>> Records::ListSnapshots(std::string_view tenant,
+                                                           std::string_view sandbox_id,
                                                            std::string_view id_or_name,
                                                            const PageQuery& page) {
   return database_->Select<SnapshotRecord>(
-      "snapshots WHERE rolling = 0 AND ?1 IN ('', sandbox_id) "
+      "snapshots WHERE tenant = ?6 AND rolling = 0 AND ?1 IN ('', sandbox_id) "
       "AND ?2 IN ('', id, id || ':default', name, substr(name, 1, instr(name, ':') - 1)) "
       "AND (created_at_ms, id) < (?3, ?4) ORDER BY created_at_ms DESC, id DESC LIMIT ?5",
-      sandbox_id, id_or_name, page.before.first, page.before.second, page.limit);
+      sandbox_id, id_or_name, page.before.first, page.before.second, page.limit, tenant);
 }
 
 Result<std::vector<SnapshotRecord>> Records::SnapshotsOf(std::string_view sandbox_id) {
@@ -172,18 +168,29 @@ Result<> Records::DeleteSecret(std::string_view id) {
   return database_->Execute("DELETE FROM secrets WHERE id = ?", id);
 }
 
-Result<std::optional<SecretRecord>> Records::FindSecret(std::string_view id_or_name) {
-  return database_->SelectOne<SecretRecord>("secrets WHERE id = ?1 OR name = ?1", id_or_name);
+Result<std::optional<SecretRecord>> Records::FindSecret(std::string_view tenant,
+                                                        std::string_view id_or_name) {
+  return database_->SelectOne<SecretRecord>(
+      "secrets WHERE (id = ?1 AND +tenant = ?2) OR (name = ?1 AND tenant = ?2)", id_or_name,
+      tenant);
 }
 
-Result<std::optional<SecretRecord>> Records::FindSecretByToken(std::string_view token) {
-  return database_->SelectOne<SecretRecord>("secrets WHERE token = ?", token);
+Result<std::optional<SecretRecord>> Records::FindSecretByToken(std::string_view tenant,
+                                                               std::string_view token) {
+  return database_->SelectOne<SecretRecord>("secrets WHERE token = ? AND tenant = ?", token,
+                                            tenant);
 }
 
-Result<std::vector<SecretRecord>> Records::ListSecrets(const PageQuery& page) {
+Result<std::vector<SecretRecord>> Records::ListSecrets(std::string_view tenant,
+                                                       const PageQuery& page) {
   return database_->Select<SecretRecord>(
-      "secrets WHERE (created_at_ms, id) < (?, ?) ORDER BY created_at_ms DESC, id DESC LIMIT ?",
-      page.before.first, page.before.second, page.limit);
+      "secrets WHERE tenant = ? AND (created_at_ms, id) < (?, ?) "
+      "ORDER BY created_at_ms DESC, id DESC LIMIT ?",
+      tenant, page.before.first, page.before.second, page.limit);
+}
+
+Result<std::vector<SecretRecord>> Records::AllSecrets() {
+  return database_->Select<SecretRecord>("secrets");
 }
 
 Result<> Records::AddEvents(std::span<const Event> events) {

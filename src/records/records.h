@@ -10,6 +10,7 @@
 #include "base/async.h"
 #include "base/fd.h"
 #include "records/templates.h"
+#include "records/tenants.h"
 #include "records/types.h"
 
 namespace berth::records {
@@ -39,31 +40,33 @@ class Records {
   Result<std::string> Setting(std::string_view name);
   Result<> SetSetting(std::string_view name, std::string_view value);
 
-  // Replaces the key of that name. Only its hash is stored.
-  Result<> SetApiKey(std::string_view name, std::string_view key);
-  Result<bool> HasApiKey(std::string_view key);
+  Tenants tenants() { return Tenants(*database_); }
 
   // Adds it, or replaces it.
   Result<> PutSandbox(const SandboxRecord& sandbox);
   Result<> SetUsage(std::span<const SandboxRecord* const> sandboxes);
   Result<std::optional<SandboxRecord>> FindSandbox(std::string_view id);
-  Result<std::optional<SandboxRecord>> FindByIdempotencyKey(std::string_view key);
+  Result<std::optional<SandboxRecord>> FindByIdempotencyKey(std::string_view tenant,
+                                                            std::string_view key);
   // Those that have not ended, oldest first.
   Result<std::vector<SandboxRecord>> LiveSandboxes();
-  Result<std::vector<SandboxRecord>> ListSandboxes(std::optional<State> state,
+  Result<std::vector<SandboxRecord>> ListSandboxes(std::string_view tenant,
+                                                   std::optional<State> state,
                                                    const PageQuery& page);
   // Deletes some of them, with their events and rolling snapshots. True if there may be more.
   Result<bool> ForgetEndedBefore(Time time);
   // How many sandboxes were ever made from it, and when the last was.
-  Result<TemplateUse> UseOfTemplate(std::string_view id);
+  Result<TemplateUse> UseOfTemplate(std::string_view tenant, std::string_view id);
 
-  // Takes the place of any other with its name.
+  // Takes the place of any other of its tenant's with its name.
   Result<> AddSnapshot(const SnapshotRecord& snapshot);
   Result<> DeleteSnapshot(std::string_view id);
-  Result<std::optional<SnapshotRecord>> FindSnapshot(std::string_view id_or_name);
+  Result<std::optional<SnapshotRecord>> FindSnapshot(std::string_view tenant,
+                                                     std::string_view id_or_name);
   // Leaves out rolling snapshots. An empty filter admits all; a name without a tag, all of its
   // tags.
-  Result<std::vector<SnapshotRecord>> ListSnapshots(std::string_view sandbox_id,
+  Result<std::vector<SnapshotRecord>> ListSnapshots(std::string_view tenant,
+                                                    std::string_view sandbox_id,
                                                     std::string_view id_or_name,
                                                     const PageQuery& page);
   // Newest first.
@@ -79,9 +82,12 @@ class Records {
   // Adds it, or replaces the one with its id.
   Result<> PutSecret(const SecretRecord& secret);
   Result<> DeleteSecret(std::string_view id);
-  Result<std::optional<SecretRecord>> FindSecret(std::string_view id_or_name);
-  Result<std::optional<SecretRecord>> FindSecretByToken(std::string_view token);
-  Result<std::vector<SecretRecord>> ListSecrets(const PageQuery& page);
+  Result<std::optional<SecretRecord>> FindSecret(std::string_view tenant,
+                                                 std::string_view id_or_name);
+  Result<std::optional<SecretRecord>> FindSecretByToken(std::string_view tenant,
+                                                        std::string_view token);
+  Result<std::vector<SecretRecord>> AllSecrets();
+  Result<std::vector<SecretRecord>> ListSecrets(std::string_view tenant, const PageQuery& page);
 
   // Gives each the next number of its sandbox.
   Result<> AddEvents(std::span<const Event> events);

@@ -125,17 +125,16 @@ constexpr std::array kMigrations = {R"(
                                     R"(
   ALTER TABLE sandboxes ADD template_name TEXT NOT NULL DEFAULT '';
   ALTER TABLE sandboxes ADD runtime TEXT NOT NULL DEFAULT '{}';
-  ALTER TABLE snapshots ADD runtime TEXT NOT NULL DEFAULT '{}';
   CREATE INDEX live_sandboxes_by_image ON sandboxes (image) WHERE state <> 'ended';
-  CREATE INDEX snapshots_by_image ON snapshots (image);
 
   CREATE TABLE templates (
     id TEXT PRIMARY KEY,
-    name TEXT NOT NULL UNIQUE,
-    built_in INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    tenant TEXT NOT NULL,
     is_public INTEGER NOT NULL,
     created_at_ms BIGINT NOT NULL,
-    updated_at_ms BIGINT NOT NULL
+    updated_at_ms BIGINT NOT NULL,
+    UNIQUE (tenant, name)
   );
   CREATE TABLE builds (
     id TEXT PRIMARY KEY,
@@ -153,6 +152,7 @@ constexpr std::array kMigrations = {R"(
     vcpus INTEGER NOT NULL,
     memory_mib INTEGER NOT NULL,
     disk_mib INTEGER NOT NULL,
+    image_bytes BIGINT NOT NULL,
     artifact TEXT,
     has_memory INTEGER NOT NULL,
     stored_bytes BIGINT NOT NULL,
@@ -176,7 +176,7 @@ constexpr std::array kMigrations = {R"(
   CREATE TABLE step_cache (
     key TEXT PRIMARY KEY,
     used_at_ms BIGINT NOT NULL,
-    image_bytes BIGINT NOT NULL,
+    tenant TEXT NOT NULL,
     envs TEXT NOT NULL,
     runtime TEXT NOT NULL,
     kit TEXT NOT NULL,
@@ -184,6 +184,7 @@ constexpr std::array kMigrations = {R"(
     vcpus INTEGER NOT NULL,
     memory_mib INTEGER NOT NULL,
     disk_mib INTEGER NOT NULL,
+    image_bytes BIGINT NOT NULL,
     artifact TEXT,
     has_memory INTEGER NOT NULL,
     stored_bytes BIGINT NOT NULL,
@@ -191,17 +192,82 @@ constexpr std::array kMigrations = {R"(
   );
   CREATE INDEX step_cache_by_image ON step_cache (image);
   CREATE INDEX step_cache_by_artifact ON step_cache (artifact);
-  CREATE TABLE images (
-    name TEXT PRIMARY KEY,
-    file TEXT NOT NULL,
+  CREATE TABLE uploads (
+    file TEXT PRIMARY KEY,
+    tenant TEXT NOT NULL,
+    image TEXT,
     bytes BIGINT NOT NULL,
-    created_at_ms BIGINT NOT NULL
+    at_ms BIGINT NOT NULL,
+    UNIQUE (tenant, image)
   );
+
+  CREATE TABLE tenants (
+    name TEXT PRIMARY KEY,
+    created_at_ms BIGINT NOT NULL,
+    max_sandboxes BIGINT NOT NULL DEFAULT 0,
+    max_vcpus BIGINT NOT NULL DEFAULT 0,
+    max_memory_mib BIGINT NOT NULL DEFAULT 0,
+    max_storage_mib BIGINT NOT NULL DEFAULT 0,
+    max_creates_per_minute BIGINT NOT NULL DEFAULT 0,
+    cpu_us BIGINT NOT NULL DEFAULT 0,  -- This and the next are of its sandboxes that have ended.
+    resident_mib_ms BIGINT NOT NULL DEFAULT 0
+  );
+  INSERT INTO tenants (name, created_at_ms, cpu_us, resident_mib_ms)
+    SELECT 'berth', unixepoch() * 1000, COALESCE(SUM(cpu_us), 0), COALESCE(SUM(resident_mib_ms), 0)
+    FROM sandboxes WHERE state = 'ended';
+  ALTER TABLE api_keys RENAME name TO id;
+  ALTER TABLE api_keys ADD tenant TEXT NOT NULL DEFAULT 'berth';
+  ALTER TABLE api_keys ADD name TEXT NOT NULL DEFAULT '';
+  ALTER TABLE api_keys ADD scopes INTEGER NOT NULL DEFAULT 16;
+  ALTER TABLE api_keys ADD created_at_ms BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE api_keys ADD expires_at_ms BIGINT NOT NULL DEFAULT 253402128000000;
+
+  ALTER TABLE sandboxes ADD tenant TEXT NOT NULL DEFAULT 'berth';
+  DROP INDEX by_idempotency_key;
+  CREATE UNIQUE INDEX by_idempotency_key ON sandboxes (tenant, idempotency_key)
+    WHERE idempotency_key IS NOT NULL;
+  DROP INDEX sandboxes_by_start;
+  CREATE INDEX sandboxes_by_start ON sandboxes (tenant, started_at_ms, id);
+  CREATE TRIGGER count_usage AFTER UPDATE OF state ON sandboxes
+    WHEN NEW.state = 'ended' AND OLD.state <> 'ended' BEGIN
+    UPDATE tenants SET cpu_us = cpu_us + NEW.cpu_us,
+      resident_mib_ms = resident_mib_ms + NEW.resident_mib_ms WHERE name = NEW.tenant;
+  END;
+
+  -- These three are copied, since SQLite cannot take a constraint off a column.
+  DROP TRIGGER count_template_use;
+  ALTER TABLE template_use RENAME TO old;
+  CREATE TABLE template_use AS SELECT *, CAST('berth' AS TEXT) AS tenant FROM old;
+  DROP TABLE old;
+  CREATE UNIQUE INDEX template_use_by_id ON template_use (tenant, template_id);
+  CREATE TRIGGER count_template_use AFTER INSERT ON sandboxes BEGIN
+    INSERT INTO template_use VALUES (NEW.template_id, 1, NEW.started_at_ms, NEW.tenant)
+    ON CONFLICT DO UPDATE SET sandboxes = sandboxes + 1, last_at_ms = NEW.started_at_ms;
+  END;
+
+  ALTER TABLE snapshots RENAME TO old;
+  CREATE TABLE snapshots AS
+    SELECT *, CAST('{}' AS TEXT) AS runtime, CAST('berth' AS TEXT) AS tenant FROM old;
+  DROP TABLE old;
+  CREATE UNIQUE INDEX snapshots_by_id ON snapshots (id);
+  CREATE UNIQUE INDEX snapshots_by_name ON snapshots (tenant, name);
+  CREATE INDEX snapshots_by_sandbox ON snapshots (sandbox_id);
+  CREATE INDEX snapshots_by_time ON snapshots (tenant, created_at_ms, id);
+  CREATE INDEX snapshots_by_artifact ON snapshots (artifact);
+  CREATE INDEX snapshots_by_image ON snapshots (image);
+
+  ALTER TABLE secrets RENAME TO old;
+  CREATE TABLE secrets AS SELECT *, CAST('berth' AS TEXT) AS tenant FROM old;
+  DROP TABLE old;
+  CREATE UNIQUE INDEX secrets_by_id ON secrets (id);
+  CREATE UNIQUE INDEX secrets_by_name ON secrets (tenant, name);
+  CREATE UNIQUE INDEX secrets_by_token ON secrets (token);
 )"};
 
 }  // namespace
 
-Result<> Migrate(SQLite::Database& database) {
+Result<> Migrate(SQLite::Database& database, size_t target) {
+  target = std::min(target, kMigrations.size());
   SQLite::Transaction transaction(database);
   const size_t version = database.execAndGet("PRAGMA user_version").getUInt();
   if (version > kMigrations.size()) {
@@ -209,8 +275,9 @@ Result<> Migrate(SQLite::Database& database) {
                 "the records have schema version {}, from a later release; this one reads up to {}",
                 version, kMigrations.size());
   }
-  for (const char* migration : std::span(kMigrations).subspan(version)) database.exec(migration);
-  database.exec(fmt::format("PRAGMA user_version = {}", kMigrations.size()));
+  for (const char* migration : std::span(kMigrations).first(target).subspan(version))
+    database.exec(migration);
+  database.exec(fmt::format("PRAGMA user_version = {}", target));
   transaction.commit();
   return {};
 }

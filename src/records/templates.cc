@@ -6,14 +6,19 @@ namespace berth::records {
 
 Result<> Templates::Put(const TemplateRecord& record) { return database_.Put("templates", record); }
 
-Result<std::optional<TemplateRecord>> Templates::Find(std::string_view id_or_name) {
-  return database_.SelectOne<TemplateRecord>("templates WHERE id = ?1 OR name = ?1", id_or_name);
+Result<std::optional<TemplateRecord>> Templates::Find(std::string_view tenant,
+                                                      std::string_view id_or_name) {
+  return database_.SelectOne<TemplateRecord>(
+      "templates WHERE (id = ?1 AND +tenant IN (?2, '')) OR (name = ?1 AND tenant IN (?2, ''))",
+      id_or_name, tenant);
 }
 
-Result<std::vector<TemplateRecord>> Templates::List(const PageQuery& page) {
+Result<std::vector<TemplateRecord>> Templates::List(std::string_view tenant,
+                                                    const PageQuery& page) {
   return database_.Select<TemplateRecord>(
-      "templates WHERE (created_at_ms, id) < (?, ?) ORDER BY created_at_ms DESC, id DESC LIMIT ?",
-      page.before.first, page.before.second, page.limit);
+      "templates WHERE tenant IN (?, '') AND (created_at_ms, id) < (?, ?) "
+      "ORDER BY created_at_ms DESC, id DESC LIMIT ?",
+      tenant, page.before.first, page.before.second, page.limit);
 }
 
 Result<> Templates::Delete(std::string_view id) {
@@ -124,18 +129,34 @@ Result<> Templates::DeleteCached(std::string_view key) {
   return database_.Execute("DELETE FROM step_cache WHERE key = ?", key);
 }
 
-Result<> Templates::PutImage(const ImageRecord& image) { return database_.Put("images", image); }
-
-Result<std::optional<ImageRecord>> Templates::FindImage(std::string_view name) {
-  return database_.SelectOne<ImageRecord>("images WHERE name = ?", name);
+Result<> Templates::PutUpload(const UploadRecord& upload) {
+  return database_.Atomically([&]() -> Result<> {
+    TRY(database_.Execute("DELETE FROM uploads WHERE tenant = ? AND image = ?", upload.tenant,
+                          upload.image));
+    return database_.Put("uploads", upload);
+  });
 }
 
-Result<std::vector<ImageRecord>> Templates::AllImages() {
-  return database_.Select<ImageRecord>("images ORDER BY name");
+Result<std::optional<UploadRecord>> Templates::FindUpload(std::string_view file) {
+  return database_.SelectOne<UploadRecord>("uploads WHERE file = ?", file);
 }
 
-Result<> Templates::DeleteImage(std::string_view name) {
-  return database_.Execute("DELETE FROM images WHERE name = ?", name);
+Result<std::optional<UploadRecord>> Templates::FindImage(std::string_view tenant,
+                                                         std::string_view name) {
+  return database_.SelectOne<UploadRecord>("uploads WHERE tenant = ? AND image = ?", tenant, name);
+}
+
+Result<std::vector<UploadRecord>> Templates::ImagesOf(std::string_view tenant) {
+  return database_.Select<UploadRecord>(
+      "uploads WHERE tenant = ? AND image IS NOT NULL ORDER BY image", tenant);
+}
+
+Result<> Templates::DeleteUpload(std::string_view file) {
+  return database_.Execute("DELETE FROM uploads WHERE file = ?", file);
+}
+
+Result<> Templates::DeleteUploadsBefore(Time time) {
+  return database_.Execute("DELETE FROM uploads WHERE image IS NULL AND at_ms < ?", time);
 }
 
 }  // namespace berth::records

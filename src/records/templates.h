@@ -1,4 +1,4 @@
-// The records of templates, their builds and tags, the step cache, and loaded images.
+// The records of templates, their builds and tags, the step cache, and uploads.
 #pragma once
 
 #include <optional>
@@ -16,8 +16,9 @@ class Templates {
   explicit Templates(Database& database) : database_(database) {}
 
   Result<> Put(const TemplateRecord& record);
-  Result<std::optional<TemplateRecord>> Find(std::string_view id_or_name);
-  Result<std::vector<TemplateRecord>> List(const PageQuery& page);
+  // These two also give the built-in ones.
+  Result<std::optional<TemplateRecord>> Find(std::string_view tenant, std::string_view id_or_name);
+  Result<std::vector<TemplateRecord>> List(std::string_view tenant, const PageQuery& page);
   // With its builds, their logs and its tags.
   Result<> Delete(std::string_view id);
 
@@ -42,10 +43,14 @@ class Templates {
   Result<std::vector<CachedStage>> AllCached();
   Result<> DeleteCached(std::string_view key);
 
-  Result<> PutImage(const ImageRecord& image);
-  Result<std::optional<ImageRecord>> FindImage(std::string_view name);
-  Result<std::vector<ImageRecord>> AllImages();
-  Result<> DeleteImage(std::string_view name);
+  // An image takes the place of any other of its tenant's with its name.
+  Result<> PutUpload(const UploadRecord& upload);
+  Result<std::optional<UploadRecord>> FindUpload(std::string_view file);
+  Result<std::optional<UploadRecord>> FindImage(std::string_view tenant, std::string_view name);
+  Result<std::vector<UploadRecord>> ImagesOf(std::string_view tenant);
+  Result<> DeleteUpload(std::string_view file);
+  // It spares images.
+  Result<> DeleteUploadsBefore(Time time);
 
  private:
   Result<> SetTag(const BuildRecord& build, std::string_view tag);

@@ -12,6 +12,35 @@ namespace berth::records {
 // The end time of a sandbox that has none: the last that every SDK can parse.
 inline constexpr Time kNever = std::chrono::sys_days(std::chrono::year(9999) / 12 / 30);
 
+// The operator's. It has the key of the file `env`, and all that is older than tenants.
+inline constexpr std::string_view kFirstTenant = "berth";
+inline constexpr std::string_view kFirstKey = "env";
+
+// Zero means no limit.
+struct Quota {
+  int64_t sandboxes = 0;  // These three count those that run.
+  int64_t vcpus = 0;
+  int64_t memory_mib = 0;
+  int64_t storage_mib = 0;
+  int64_t creates_per_minute = 0;
+};
+
+struct TenantRecord {
+  std::string name;
+  Time created_at;
+  Quota quota;
+};
+
+struct KeyRecord {
+  std::string id;
+  std::string tenant;
+  std::string name;
+  uint32_t scopes = 0;
+  Time created_at;
+  Time expires_at = kNever;
+  std::string sha256;
+};
+
 // In the three between the first and the last, a sandbox is a snapshot on disk.
 enum class State {
   kRunning,
@@ -110,6 +139,7 @@ struct SandboxRecord {
   std::string idempotency_key;  // Empty if the create had none.
   std::string request_hash;     // Of the create that had that key.
   std::string end_reason;
+  std::string tenant;
 };
 
 struct SnapshotRecord {
@@ -125,12 +155,15 @@ struct SnapshotRecord {
   slot::Shape shape;
   Saved saved;
   Runtime runtime;
+  std::string tenant;
 };
 
 struct TemplateRecord {
+  bool built_in() const { return tenant.empty(); }
+
   std::string id;
   std::string name;
-  bool built_in = false;
+  std::string tenant;
   bool is_public = false;
   Time created_at;
   Time updated_at;
@@ -141,7 +174,8 @@ struct Stage {
   StringMap envs;
   Runtime runtime;
   slot::Shape shape;
-  Saved saved;  // What has been written over the image, if anything has.
+  Saved saved;              // What has been written over the image, if anything has.
+  int64_t image_bytes = 0;  // Zero unless a build made the image.
 };
 
 // The values are stored.
@@ -172,16 +206,17 @@ struct TagRecord {
 struct CachedStage {
   std::string key;
   Time used_at;
-  int64_t image_bytes = 0;  // Zero unless a build made the image.
+  std::string tenant;
   Stage stage;
 };
 
-// An archive that was loaded under an image's name.
-struct ImageRecord {
-  std::string name;
+// An archive that a client has sent.
+struct UploadRecord {
   std::string file;
+  std::string tenant;
+  std::string image;  // The name that it was loaded under. Empty for the files of a COPY.
   int64_t bytes = 0;
-  Time created_at;
+  Time at;  // When an image was loaded, or files were last used.
 };
 
 struct SecretRecord {
@@ -193,12 +228,16 @@ struct SecretRecord {
   Time created_at;
   Time updated_at;
   std::string sealed;
+  std::string tenant;
 };
 
 // A sandbox has a second series of events, its egress log, under this id.
 inline std::string EgressLogOf(std::string_view sandbox_id) {
   return std::string(sandbox_id) + "/egress";
 }
+
+// A tenant's audit log is a series of events under this id.
+inline std::string AuditLogOf(std::string_view tenant) { return "audit/" + std::string(tenant); }
 
 // Up to `limit` rows, newest first, from those before a time and id.
 struct PageQuery {

@@ -9,11 +9,11 @@ using records::SnapshotRecord;
 Task<Result<SnapshotRecord>> Catalog::Add(records::SandboxRecord source,
                                           artifacts::Snapshot snapshot, std::string name,
                                           bool rolling) {
-  const auto replaced = CO_TRY(records_.FindSnapshot(name));
+  const auto replaced = CO_TRY(records_.FindSnapshot(source.tenant, name));
   const artifacts::Hold old = replaced ? Open(*replaced).hold : nullptr;
-  SnapshotRecord record{RandomId(20),   std::move(name), source.id,
-                        rolling,        Now(),           std::move(source.envs),
-                        snapshot.shape, snapshot.saved,  source.runtime};
+  SnapshotRecord record{RandomId(20),   std::move(name),        source.id,      rolling,
+                        Now(),          std::move(source.envs), snapshot.shape, snapshot.saved,
+                        source.runtime, source.tenant};
   CO_TRY(records_.AddSnapshot(record));
   CO_TRY(co_await records_.Sync());
   co_return record;

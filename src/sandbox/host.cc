@@ -16,7 +16,7 @@ Result<> Host::CheckResize(const Snapshot& snapshot, slot::Size size) {
 Task<Result<std::shared_ptr<Guest>>> Host::Launch(Snapshot snapshot,
                                                   records::SandboxRecord record) {
   snapshot.shape.size = record.shape.size;
-  auto guest = co_await pool.Launch(snapshot);
+  auto guest = co_await pool.Launch(record.tenant, snapshot);
   if (!guest) {
     LogError("sandbox {}: cannot start from {}: {}", record.id, snapshot.saved.artifact,
              guest.error().message);

@@ -5,6 +5,7 @@
 #include "launch/pool.h"
 #include "records/history.h"
 #include "sandbox/catalog.h"
+#include "sandbox/quotas.h"
 
 namespace berth::sandbox {
 
@@ -31,6 +32,7 @@ struct Host {
   secrets::Vault& vault;
   egress::Services egress;
   std::chrono::seconds linger;  // How long a paused guest stays frozen in memory.
+  Quotas quotas{records};
   TaskSet tasks{executor};
 };
 

@@ -7,6 +7,7 @@ namespace {
 
 using records::SandboxRecord;
 
+constexpr long kMaxVisits = 1024;
 constexpr auto kRetryTime = 10s;
 constexpr auto kQuietTime = 20s;
 constexpr auto kLeastTimeAfterWaking = 300s;
@@ -28,8 +29,10 @@ Sandbox::Sandbox(Host& host, SandboxRecord record, policy::Network network)
       turns_(host.executor),
       changed_(host.executor) {}
 
-void Sandbox::Attach(std::shared_ptr<Guest> guest, launch::Seat seat) {
+void Sandbox::Attach(std::shared_ptr<Guest> guest, launch::Seat seat,
+                     std::shared_ptr<Claim> claim) {
   seat_ = std::move(seat);
+  claim_ = std::move(claim);
   if (guest != guest_) LetGo();
   if (guest) {
     if (!std::exchange(guest_, guest)) host_.tasks.Spawn(Watch(shared_from_this(), guest));
@@ -47,7 +50,8 @@ Result<> Sandbox::OpenGateway() {
                  std::string_view kind, json::object detail) mutable {
     journal.Add(kind, std::move(detail));
   };
-  gateway_ = TRY(host_.OpenGateway(*guest_, {host_.egress, {network_, &network_->egress}, log}));
+  gateway_ = TRY(host_.OpenGateway(
+      *guest_, {host_.egress, {network_, &network_->egress}, log, record_.tenant}));
   return {};
 }
 
@@ -143,12 +147,21 @@ void Sandbox::End(std::string_view reason, std::string_view cause) {
   journal_.Add("ended", std::move(detail));
   LetGo();
   seat_.reset();
+  claim_.reset();
   changed_.NotifyAll();
+}
+
+// One sandbox that stalls must not take all of the server's connections.
+Result<> Sandbox::CheckVisitable() const {
+  if (state() != State::kRunning) return Fail(Code::kNotFound, "the sandbox was not found");
+  if (guest_.use_count() <= kMaxVisits) return {};  // Each visit refers to it.
+  return Fail(Code::kResourceExhausted, "the sandbox has about {} requests open, which is the most",
+              kMaxVisits);
 }
 
 Task<Result<Sandbox::Visit>> Sandbox::Peek() {
   if (occupied()) co_await turns_.Take();
-  if (state() != State::kRunning) co_return Fail(Code::kNotFound, "the sandbox was not found");
+  CO_TRY(CheckVisitable());
   co_return Visit{guest_, guest_->client()};
 }
 
@@ -162,7 +175,7 @@ Task<Result<Sandbox::Visit>> Sandbox::Enter() {
       co_return Failure(failed_resume_->second);
     CO_TRY(co_await Resume(Woken(), /*memory=*/true, "traffic"));
   }
-  if (state() != State::kRunning) co_return Fail(Code::kNotFound, "the sandbox was not found");
+  CO_TRY(CheckVisitable());
   ++visitors_;
   entered_at_ = Clock::now();
   const auto leave = [self = shared_from_this()](void*) {
@@ -222,6 +235,8 @@ Task<Result<>> Sandbox::Perform(Duty duty, std::shared_ptr<void> turn) {
     End(kTimedOut, "idle");
   }
   if (duty == Duty::kSnapshot) {
+    moments_.snapshot = Now();
+    CO_TRY(host_.quotas.CheckStorage(record_.tenant));
     auto snapshot = co_await Capture({.memory = true, .disk = true});
     moments_.snapshot = Now();
     turn.reset();
@@ -246,6 +261,7 @@ Task<> Sandbox::Watch(std::shared_ptr<Sandbox> self, std::shared_ptr<Guest> gues
 void Sandbox::Measure() {
   if (state() != State::kRunning || !guest_) return;
   meter_.Measure(guest_->machine(), record_.usage);
+  claim_->SetDiskBytes(guest_->machine().DiskBytes());
   if (gateway_) moments_.active = std::max(moments_.active, gateway_->active());
   if (!meter_.working()) return;
   moments_.active = Now();

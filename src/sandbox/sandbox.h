@@ -38,7 +38,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   // `network` is what the record has sealed.
   Sandbox(Host& host, records::SandboxRecord record, policy::Network network);
   // For one that runs: hands it its guest, whose counter stands at the record's `slot_cpu`.
-  void Attach(std::shared_ptr<Guest> guest, launch::Seat seat);
+  void Attach(std::shared_ptr<Guest> guest, launch::Seat seat, std::shared_ptr<Claim> claim);
   // For one that has booted: runs its template's start command, and waits a while until it is
   // ready.
   Task<> StartServices();
@@ -115,6 +115,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   Task<Result<>> Apply(Change change, records::SandboxRecord next, json::object detail);
   Result<> OpenGateway();
   Result<> CheckAlive() const;
+  Result<> CheckVisitable() const;
   Snapshot OwnSnapshot() { return host_.store.Keep(record_.shape, record_.saved); }
   Time FreshEndTime(std::chrono::seconds timeout) const;
   // Its record, with the end time that it gets if it starts again without being told one.
@@ -130,6 +131,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   std::shared_ptr<const policy::Network> network_;
   std::unique_ptr<egress::Gateway> gateway_;  // While it runs.
   launch::Seat seat_;
+  std::shared_ptr<Claim> claim_;  // For as long as it has a seat.
   Journal journal_;
   Meter meter_;
   Moments moments_;

@@ -69,6 +69,7 @@ Task<Result<Snapshot>> Sandbox::Copy() {
 
 Task<Result<SnapshotRecord>> Sandbox::TakeSnapshot(std::string name, bool memory) {
   auto turn = co_await turns_.Take();
+  CO_TRY(host_.quotas.CheckStorage(record_.tenant));
   Snapshot snapshot = CO_TRY(co_await Capture({.memory = memory, .disk = true}));
   if (name.empty()) turn.reset();  // Or a later snapshot could take the name first, and lose it.
   co_return co_await Publish(std::move(snapshot), std::move(name), /*rolling=*/false);
@@ -140,7 +141,11 @@ Task<Result<>> Sandbox::Suspend(Change change, PauseOptions options) {
   } else {
     CO_TRY(co_await record_as(OwnSnapshot()));
   }
-  if (change != Change::kPark) seat_.reset();
+  if (claim_) claim_->SetDiskBytes(0);  // Its record now counts that.
+  if (change != Change::kPark) {
+    seat_.reset();
+    claim_.reset();
+  }
   if (change == Change::kPark || !options.memory || host_.linger == 0s) LetGo();
   co_return Ok();
 }
@@ -211,7 +216,9 @@ Task<Result<>> Sandbox::Replace(Change change, Snapshot snapshot, SandboxRecord 
   };
   const int64_t bytes =
       thaws() ? 0 : std::max(snapshot.saved.resident_bytes, launch::kNewGuestBytes);
-  const auto ticket = CO_TRY(co_await host_.admission.Admit({bytes, seat_, /*exists=*/true}));
+  const auto claim = CO_TRY(host_.quotas.ClaimAgain(next, claim_));
+  const auto ticket =
+      CO_TRY(co_await host_.admission.Admit({bytes, seat_, /*exists=*/true, record_.tenant}));
   CO_TRY(CheckAlive());
 
   const auto start = [&]() -> Task<Result<std::shared_ptr<Guest>>> {
@@ -236,7 +243,7 @@ Task<Result<>> Sandbox::Replace(Change change, Snapshot snapshot, SandboxRecord 
     next.usage = record_.usage;
     next.usage.slot_cpu = guest->machine().CpuTime();
     CO_TRY(co_await Apply(change, next, detail));
-    Attach(guest, ticket.seat);
+    Attach(guest, ticket.seat, claim);
     co_return Ok();
   };
   const Result<> replaced = co_await run();

@@ -21,7 +21,7 @@ Task<Result<>> Vault::Renew() {
     CO_TRY(records_.SetSetting(name, sealed));
     ++renewed;
   }
-  for (SecretRecord& secret : CO_TRY(records_.ListSecrets({.limit = INT64_MAX}))) {
+  for (SecretRecord& secret : CO_TRY(records_.AllSecrets())) {
     if (!CO_TRY(keys_.Renew(secret.sealed, secret.id))) continue;
     CO_TRY(records_.PutSecret(secret));
     ++renewed;
@@ -60,10 +60,11 @@ Result<Secret> Vault::Open(const SecretRecord& record) const {
   return Secret::Parse(TRY(ParseObject(TRY(keys_.Open(record.sealed, record.id)))));
 }
 
-Result<std::optional<SecretRecord>> Vault::Resolve(const policy::Piece& placeholder) {
+Result<std::optional<SecretRecord>> Vault::Resolve(std::string_view tenant,
+                                                   const policy::Piece& placeholder) {
   if (placeholder.kind == policy::Piece::kRandomizedSecret)
-    return records_.FindSecretByToken(placeholder.text);
-  auto found = TRY(records_.FindSecret(placeholder.text));
+    return records_.FindSecretByToken(tenant, placeholder.text);
+  auto found = TRY(records_.FindSecret(tenant, placeholder.text));
   if (found && (!found->token.empty() || found->name != placeholder.text)) found.reset();
   return found;
 }

@@ -21,7 +21,8 @@ class Vault {
   Task<Result<>> Delete(std::string id);
   Result<Secret> Open(const records::SecretRecord& record) const;
   // The secret that a placeholder stands for. One that is randomized does not answer to its name.
-  Result<std::optional<records::SecretRecord>> Resolve(const policy::Piece& placeholder);
+  Result<std::optional<records::SecretRecord>> Resolve(std::string_view tenant,
+                                                       const policy::Piece& placeholder);
 
   // For a sandbox's record. The default settings are an empty text.
   std::string Seal(const policy::Network& network) const;

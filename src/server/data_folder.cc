@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/random.h"
+#include "server/seccomp.h"
 
 namespace berth::server {
 namespace {
@@ -75,7 +76,7 @@ Result<DataFolder> DataFolder::Lock(const fs::path& path) {
 
 Result<std::string> DataFolder::DraftEnv(const http::Endpoint& listening,
                                          std::string_view domain) const {
-  std::string key = KeyIn(path_ / "env").value_or("e2b_" + Hex(RandomBytes(20)));
+  std::string key = KeyIn(path_ / "env").value_or(NewApiKey());
   const fs::path draft = path_ / "env.new";
   fs::remove(draft);
   const UniqueFd file = TRY(Open(draft, O_WRONLY | O_CREAT | O_EXCL));
@@ -111,10 +112,13 @@ Result<> DataFolder::Confine(uid_t uid) const {
   umask(077);
   TRY(Check(chroot((path_ / "server").c_str()), "enter the data folder"));
   TRY(Check(chdir("/"), "enter the data folder"));
+  for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; ++capability) {
+    TRY(Check(prctl(PR_CAPBSET_DROP, capability), "drop capabilities"));
+  }
   TRY(Check(setgroups(0, nullptr), "drop groups"));
   TRY(Check(setresgid(uid, uid, uid), "become group {}", uid));
   TRY(Check(setresuid(uid, uid, uid), "become user {}", uid));
-  return Check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "give up privileges");
+  return RestrictSystemCalls();
 }
 
 }  // namespace berth::server

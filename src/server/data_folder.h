@@ -31,7 +31,7 @@ class DataFolder {
   // Makes it, with a new key, if there is none.
   Result<fs::path> MasterKeyFile() const;
 
-  // Gives up root for good, and makes `server/` the root folder.
+  // Gives up root and most system calls for good, and makes `server/` the root folder.
   Result<> Confine(uid_t uid) const;
 
  private:

@@ -58,6 +58,7 @@ class Server {
   Server(const Executor& executor, const Settings& settings, Surroundings surroundings,
          engine::HelperClient& helper, Foundations foundations, launch::Admission::Measure gauge)
       : surroundings_(std::move(surroundings)),
+        max_connections_(settings.max_connections),
         helper_(helper),
         foundations_(std::move(foundations)),
         records_(*foundations_.records),
@@ -92,7 +93,7 @@ class Server {
                {std::chrono::seconds(settings.idle_seconds),
                 std::chrono::hours(settings.history_hours)}),
         ingress_(fleet_),
-        router_(records_),
+        router_(records_, history_),
         stop_(executor) {
     api::e2b::AddMonitoringRoutes(router_, fleet_);
     api::e2b::AddSandboxRoutes(router_, fleet_, surroundings_.domain);
@@ -102,7 +103,9 @@ class Server {
     api::e2b::AddBuildRoutes(router_, fleet_, builder_);
     api::e2b::AddSecretRoutes(router_, records_, *foundations_.vault);
     api::native::AddSandboxRoutes(router_, fleet_);
-    api::native::AddBuildRoutes(router_, library_, builder_);
+    api::native::AddBuildRoutes(router_, fleet_, builder_);
+    api::native::AddTenantRoutes(router_, fleet_);
+    api::native::AddKeyRoutes(router_, host_);
     api::native::AddSecretRoutes(router_, records_, *foundations_.vault);
   }
 
@@ -138,7 +141,8 @@ class Server {
                                 return ingress::Ingress::Takes(exchange) ? ingress_.Serve(exchange)
                                                                          : router_.Serve(exchange);
                               },
-                              {.secure = std::bind_front(&TlsFront::Secure, &front_)}));
+                              {.secure = std::bind_front(&TlsFront::Secure, &front_),
+                               .max_connections = max_connections_}));
     const bool asked = co_await Race(stop_.Wait(), helper_.WaitForExit());
     if (asked) co_await Retire(stop_.caught() == SIGPWR);
     serving.Cancel();
@@ -161,6 +165,7 @@ class Server {
   }
 
   Surroundings surroundings_;
+  size_t max_connections_;
   engine::HelperClient& helper_;
   Foundations foundations_;
   records::Records& records_;
@@ -189,7 +194,10 @@ Task<Result<>> ServeWith(const Settings& settings, const DataFolder& folder,
   Surroundings surroundings = CO_TRY(Surroundings::Read(settings, folder, endpoint));
   const std::string key = CO_TRY(folder.DraftEnv(endpoint, surroundings.domain));
   records::Records records = CO_TRY(co_await Settle(folder, helper));
-  CO_TRY(records.SetApiKey("env", key));
+  CO_TRY(
+      records.tenants().PutKey({std::string(records::kFirstKey), std::string(records::kFirstTenant),
+                                "The key of the file env", api::kAdmin, Now()},
+                               key));
   Foundations foundations = CO_TRY(co_await Found(std::move(records), surroundings));
   auto gauge = CO_TRY(co_await launch::OpenMemoryGauge(helper));
   const Executor executor = co_await asio::this_coro::executor;
@@ -246,6 +254,13 @@ launch::Limits Settings::DefaultLimits() {
   return {.sandboxes = 3500,
           .memory_mib = memory_mib / 10 * 8,
           .launches = std::thread::hardware_concurrency() * 2};
+}
+
+// A relayed request takes a second descriptor, and sandboxes need the rest.
+size_t Settings::DefaultMaxConnections() {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  return std::clamp<size_t>(descriptors.rlim_max / 4, 16, 10'000);
 }
 
 Result<> Serve(const Settings& settings) {

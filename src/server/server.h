@@ -12,6 +12,7 @@ namespace berth::server {
 struct Settings {
   fs::path data_folder = "/var/lib/berth";
   std::string listen = "127.0.0.1:7860";
+  size_t max_connections = DefaultMaxConnections();
   std::string engine = "auto";
   engine::HelperOptions helper;
   int start_seconds = 30;
@@ -35,6 +36,7 @@ struct Settings {
   int history_hours = 7 * 24;
 
   static launch::Limits DefaultLimits();
+  static size_t DefaultMaxConnections();
 };
 
 // Serves until SIGTERM, SIGINT or SIGPWR.

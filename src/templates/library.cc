@@ -46,7 +46,7 @@ Result<> Library::RegisterBuiltIn(std::string_view name, slot::Shape shape) {
   if (present && present->id == id && present->stage.shape.kit == stage.shape.kit) return {};
   TRY(records().Delete(name));
   TRY(records().Put(
-      {std::string(name), std::string(name), /*built_in=*/true, /*is_public=*/true, Now(), Now()}));
+      {std::string(name), std::string(name), /*tenant=*/"", /*is_public=*/true, Now(), Now()}));
   return records().FinishBuild({.id = id,
                                 .template_id = std::string(name),
                                 .status = BuildStatus::kReady,
@@ -56,10 +56,15 @@ Result<> Library::RegisterBuiltIn(std::string_view name, slot::Shape shape) {
                                 .stage = stage});
 }
 
+Result<Usable> Library::ResolvePreloaded(std::string_view setting) {
+  const auto [tenant, reference] = Cut(setting, '/');
+  return reference.empty() ? Resolve(records::kFirstTenant, setting) : Resolve(tenant, reference);
+}
+
 Task<> Library::Preload() {
   const auto load = [&](std::string_view name) -> Task<Result<>> {
-    const BuildRecord build = CO_TRY(Resolve(name)).build;
-    CO_TRY(co_await Open(build, build.stage.shape.size));
+    const BuildRecord build = CO_TRY(ResolvePreloaded(name)).build;
+    CO_TRY(co_await Open("", build, build.stage.shape.size));
     co_return Ok();
   };
   for (const std::string& name : settings_.preload) {
@@ -74,14 +79,14 @@ Task<> Library::Stop() {
   originals_.clear();
 }
 
-Result<TemplateRecord> Library::Find(std::string_view reference) {
-  auto found = TRY(records().Find(Reference::Split(reference).name));
+Result<TemplateRecord> Library::Find(std::string_view tenant, std::string_view reference) {
+  auto found = TRY(records().Find(tenant, Reference::Split(reference).name));
   if (!found) return Fail(Code::kNotFound, "template or snapshot '{}' does not exist", reference);
   return std::move(*found);
 }
 
-Result<Usable> Library::Resolve(std::string_view reference) {
-  TemplateRecord source = TRY(Find(reference));
+Result<Usable> Library::Resolve(std::string_view tenant, std::string_view reference) {
+  TemplateRecord source = TRY(Find(tenant, reference));
   const std::string tag(Reference::Split(reference).tag_or_default());
   auto build = TRY(records().FindTagged(source.id, tag));
   if (!build) build = TRY(records().FindBuild(tag));
@@ -101,7 +106,7 @@ slot::Size Library::MaxSize(const records::Runtime& runtime) const {
           least(runtime.max_memory_mib, settings_.max_size.memory_mib)};
 }
 
-Task<Result<Snapshot>> Library::Open(BuildRecord build, slot::Size size) {
+Task<Result<Snapshot>> Library::Open(std::string tenant, BuildRecord build, slot::Size size) {
   const bool own_size = size == build.stage.shape.size;
   if (own_size && build.template_id == slot::kBuiltInTemplates.front()) {
     co_return host_.launcher.standard();
@@ -115,7 +120,7 @@ Task<Result<Snapshot>> Library::Open(BuildRecord build, slot::Size size) {
     originals_.splice(originals_.begin(), originals_, found);
   } else if (loads_.size() < kMaxLoads) {
     originals_.push_front(original);
-    loads_.Spawn(Load(original, std::move(build)));
+    loads_.Spawn(Load(std::move(tenant), original, std::move(build)));
   } else {
     co_return Fail(
         Code::kResourceExhausted,
@@ -127,14 +132,14 @@ Task<Result<Snapshot>> Library::Open(BuildRecord build, slot::Size size) {
 
 // Memory that an earlier kit saved serves until this one has saved its own, so that old templates
 // get the engine's fixes.
-Task<> Library::Load(std::shared_ptr<Original> original, BuildRecord build) {
+Task<> Library::Load(std::string tenant, std::shared_ptr<Original> original, BuildRecord build) {
   const Snapshot origin = host_.store.Keep(build.stage.shape, build.stage.saved);
   const Snapshot stored = host_.store.Keep(build.stage.shape, build.started);
   if (original->own_size && stored.saved.has_memory && co_await host_.store.Verify(stored)) {
     Settle(original, stored);
     if (stored.shape.kit == host_.launcher.kit()) co_return;
   }
-  auto baked = co_await Bake(build, original->size);
+  auto baked = co_await Bake(std::move(tenant), build, original->size);
   if (!baked) {
     LogError("cannot start build {}: {}", build.id, baked.error().message);
     if (original->outcome) co_return;
@@ -148,13 +153,14 @@ Task<> Library::Load(std::shared_ptr<Original> original, BuildRecord build) {
   Settle(original, std::move(baked));
 }
 
-Task<Result<Snapshot>> Library::Bake(BuildRecord build, slot::Size size) {
+Task<Result<Snapshot>> Library::Bake(std::string tenant, BuildRecord build, slot::Size size) {
   const auto turn =
-      co_await (build.stage.runtime.has_services() ? slow_bakes_ : quick_bakes_).Take();
+      co_await (build.stage.runtime.has_services() ? slow_bakes_ : quick_bakes_).Take(tenant);
   Snapshot origin = host_.store.Keep(build.stage.shape, build.stage.saved);
   origin.shape.size = size;
   if (!origin.saved.artifact.empty()) CO_TRY(co_await host_.store.Verify(origin));
-  const auto shop = CO_TRY(co_await Workshop::Open(host_, origin, Workshop::Network::kOpen, stop_));
+  const auto shop =
+      CO_TRY(co_await Workshop::Open(host_, tenant, origin, Workshop::Network::kOpen, stop_));
   Snapshot baked = CO_TRY(co_await shop->Bake(build.stage, [](std::string_view) {}));
   if (size != build.stage.shape.size) co_return baked;
   CO_TRY(co_await host_.store.Seal(baked));
@@ -177,7 +183,7 @@ void Library::Settle(const std::shared_ptr<Original>& original, Result<Snapshot>
 void Library::KeepWarm() {
   std::vector<Snapshot> wanted;
   for (const std::string& name : settings_.preload) {
-    const auto usable = Resolve(name);
+    const auto usable = ResolvePreloaded(name);
     for (const auto& original : originals_) {
       if (usable && original->build_id == usable->build.id && original->own_size &&
           original->outcome && *original->outcome) {

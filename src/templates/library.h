@@ -17,7 +17,8 @@ class Library {
  public:
   struct Settings {
     slot::Size max_size;
-    std::vector<std::string> preload;  // Templates to keep warm from the start.
+    std::vector<std::string>
+        preload;  // Templates to keep warm from the start: "[tenant/]name[:tag]".
   };
 
   Library(sandbox::Host& host, Settings settings) : host_(host), settings_(std::move(settings)) {}
@@ -30,15 +31,15 @@ class Library {
 
   records::Templates records() { return host_.records.templates(); }
   // Takes an id or a name, and ignores a tag.
-  Result<records::TemplateRecord> Find(std::string_view reference);
+  Result<records::TemplateRecord> Find(std::string_view tenant, std::string_view reference);
   // The same with a tag or a build's id in its place. Fails with kNotFound unless it is ready.
-  Result<Usable> Resolve(std::string_view reference);
+  Result<Usable> Resolve(std::string_view tenant, std::string_view reference);
   // The most that a sandbox may be given.
   slot::Size MaxSize(const records::Runtime& runtime) const;
 
   // What its sandboxes are cloned from. The first call for a size may have to boot it,
   // which goes on if the call is cancelled.
-  Task<Result<Snapshot>> Open(records::BuildRecord build, slot::Size size);
+  Task<Result<Snapshot>> Open(std::string tenant, records::BuildRecord build, slot::Size size);
   // For a build that has just become ready.
   void Welcome(const records::BuildRecord& build);
   // Running sandboxes need neither.
@@ -54,9 +55,10 @@ class Library {
   };
 
   Result<> RegisterBuiltIn(std::string_view name, slot::Shape shape);
-  Task<> Load(std::shared_ptr<Original> original, records::BuildRecord build);
-  Task<Result<Snapshot>> Bake(records::BuildRecord build, slot::Size size);
+  Task<> Load(std::string tenant, std::shared_ptr<Original> original, records::BuildRecord build);
+  Task<Result<Snapshot>> Bake(std::string tenant, records::BuildRecord build, slot::Size size);
   void Settle(const std::shared_ptr<Original>& original, Result<Snapshot> outcome);
+  Result<Usable> ResolvePreloaded(std::string_view setting);
   void KeepWarm();
   // Gives the holds to keep until its record has gone.
   std::array<Snapshot, 2> Forget(const records::BuildRecord& build);

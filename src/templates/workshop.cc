@@ -17,13 +17,15 @@ constexpr auto kSyncTime = 10min;
 Workshop::Workshop(sandbox::Host& host, Snapshot origin, std::shared_ptr<launch::Guest> guest)
     : host_(host), origin_(std::move(origin)), guest_(std::move(guest)), watch_(host.executor) {}
 
-Task<Result<std::unique_ptr<Workshop>>> Workshop::Open(sandbox::Host& host, Snapshot origin,
-                                                       Network network, Interrupt& interrupt) {
+Task<Result<std::unique_ptr<Workshop>>> Workshop::Open(sandbox::Host& host, std::string tenant,
+                                                       Snapshot origin, Network network,
+                                                       Interrupt& interrupt) {
   // It needs memory, but is not one of the sandboxes that may run at once.
-  const auto ticket = CO_TRY(co_await interrupt.Guard(
-      host.admission.Admit({launch::kNewGuestBytes, /*seat=*/std::make_shared<bool>()})));
+  const auto ticket = CO_TRY(co_await interrupt.Guard(host.admission.Admit(
+      {.bytes = launch::kNewGuestBytes, .seat = std::make_shared<bool>(), .tenant = tenant})));
   origin.saved.has_memory = false;
-  auto shop = std::make_unique<Workshop>(host, origin, CO_TRY(co_await host.pool.Launch(origin)));
+  auto shop =
+      std::make_unique<Workshop>(host, origin, CO_TRY(co_await host.pool.Launch(tenant, origin)));
   shop->watch_.Spawn(Watch(shop->guest_, &interrupt));
   if (network == Network::kOpen) {
     const auto unlogged = [](std::string_view, const json::object&) {};

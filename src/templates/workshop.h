@@ -16,8 +16,9 @@ class Workshop {
   enum class Network { kNone, kOpen };
 
   // Boots it. Fails with kResourceExhausted if the host stays short of memory.
-  static Task<Result<std::unique_ptr<Workshop>>> Open(sandbox::Host& host, Snapshot origin,
-                                                      Network network, Interrupt& interrupt);
+  static Task<Result<std::unique_ptr<Workshop>>> Open(sandbox::Host& host, std::string tenant,
+                                                      Snapshot origin, Network network,
+                                                      Interrupt& interrupt);
   Workshop(sandbox::Host& host, Snapshot origin, std::shared_ptr<launch::Guest> guest);
   ~Workshop() { guest_->Destroy(); }
 

@@ -36,6 +36,18 @@ class TestOnTheHost:
         assert (status(helper)["Name"], status(helper)["Uid"].split()[0]) == ("berth-helper", "0")
         assert links(f"/proc/{helper}/ns")["net"] != links("/proc/self/ns")["net"]
 
+    def test_the_server_has_no_capability_and_each_thread_a_filter(self, server):
+        def status(path):
+            return dict(line.split(":\t", 1) for line in Path(path).read_text().splitlines())
+
+        server.create().pause()  # That starts its other threads.
+        inherited = int(status("/proc/self/status")["Seccomp_filters"])
+        threads = [status(p) for p in Path(f"/proc/{server.process.pid}/task").glob("*/status")]
+        assert len(threads) > 1
+        for thread in threads:
+            assert {int(thread[f"Cap{s}"], 16) for s in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {0}
+            assert (thread["NoNewPrivs"], int(thread["Seccomp_filters"])) == ("1", inherited + 1)
+
     def test_the_api_key_is_stored_only_as_a_hash(self, server):
         digest = hashlib.sha256(server.key.encode()).hexdigest()
         assert [row["sha256"] for row in server.query("SELECT sha256 FROM api_keys")] == [digest]

@@ -2,6 +2,7 @@
 
 #include <SQLiteCpp/Database.h>
 
+#include "records/schema.h"
 #include "support/testing.h"
 
 namespace berth::records {
@@ -26,7 +27,8 @@ class RecordsTest : public testing::Test {
             .end_at = Time(1'700'000'300'001ms),
             .metadata = {{"it's", "\"; DROP TABLE sandboxes; é"}},
             .policy = {.timeout = 300s},
-            .idempotency_key = std::move(idempotency_key)};
+            .idempotency_key = std::move(idempotency_key),
+            .tenant = "berth"};
   }
 
   static SnapshotRecord Snapshot(std::string id, std::string name, bool rolling = false) {
@@ -37,7 +39,9 @@ class RecordsTest : public testing::Test {
             Time(5ms),
             {{"A", "1"}},
             {"kit", "image", {1, 2, 3}},
-            {"snapshot-" + id, true, 4, 5}};
+            {"snapshot-" + id, true, 4, 5},
+            {},
+            "berth"};
   }
 
   TempFolder folder_;
@@ -48,8 +52,8 @@ TEST_F(RecordsTest, ASandboxComesBackWholeAfterReopening) {
   Must(Open().PutSandbox(Sample("a", "key")));
   Records records = Open();
   EXPECT_THAT(Must(records.LiveSandboxes()), ElementsAre(Sample("a", "key")));
-  EXPECT_EQ(Must(records.FindByIdempotencyKey("key")), Sample("a", "key"));
-  EXPECT_EQ(Must(records.FindByIdempotencyKey("")), std::nullopt);
+  EXPECT_EQ(Must(records.FindByIdempotencyKey("berth", "key")), Sample("a", "key"));
+  EXPECT_EQ(Must(records.FindByIdempotencyKey("berth", "")), std::nullopt);
 }
 
 TEST_F(RecordsTest, EveryFieldOfASandboxIsReplaced) {
@@ -75,10 +79,11 @@ TEST_F(RecordsTest, EveryFieldOfASandboxIsReplaced) {
                               {14us, 15us, 16},
                               "key",
                               "hash",
-                              "reason"};
+                              "reason",
+                              "another"};
   Must(records.PutSandbox(changed));
   EXPECT_EQ(Must(records.FindSandbox("a")), changed);
-  EXPECT_EQ(Must(records.UseOfTemplate("base")).count, 1);
+  EXPECT_EQ(Must(records.UseOfTemplate("berth", "base")).count, 1);
 }
 
 TEST_F(RecordsTest, ForgetsOnlyWhatBelongsToEndedSandboxesAndStillCountsThem) {
@@ -92,12 +97,12 @@ TEST_F(RecordsTest, ForgetsOnlyWhatBelongsToEndedSandboxesAndStillCountsThem) {
   Must(records.AddEvents(std::array{Event{"a"}, Event{"running"}}));
   EXPECT_FALSE(Must(records.ForgetEndedBefore(ended.end_at)));
   EXPECT_TRUE(Must(records.ForgetEndedBefore(Now())));
-  EXPECT_EQ(Must(records.FindByIdempotencyKey("key")), std::nullopt);
+  EXPECT_EQ(Must(records.FindByIdempotencyKey("berth", "key")), std::nullopt);
   EXPECT_THAT(Must(records.LiveSandboxes()), ElementsAre(Sample("running")));
   EXPECT_THAT(Must(records.SnapshotsOf("a")), ElementsAre(Snapshot("asked", "")));
   EXPECT_THAT(Must(records.EventsOf("a", 0, 9)), IsEmpty());
   EXPECT_EQ(Must(records.EventsOf("running", 0, 9)).size(), 1);
-  EXPECT_EQ(Must(records.UseOfTemplate("base")).count, 2);
+  EXPECT_EQ(Must(records.UseOfTemplate("berth", "base")).count, 2);
 }
 
 TEST_F(RecordsTest, ASnapshotTakesTheNameAndThePlaceOfAnother) {
@@ -106,7 +111,7 @@ TEST_F(RecordsTest, ASnapshotTakesTheNameAndThePlaceOfAnother) {
        {Snapshot("1", ""), Snapshot("2", ""), Snapshot("3", "n:t"), Snapshot("4", "n:t")}) {
     Must(records.AddSnapshot(snapshot));
   }
-  EXPECT_EQ(Must(records.FindSnapshot("n:t")), Snapshot("4", "n:t"));
+  EXPECT_EQ(Must(records.FindSnapshot("berth", "n:t")), Snapshot("4", "n:t"));
   EXPECT_FALSE(Must(records.RefersTo("snapshot-3")));
   EXPECT_THAT(
       Must(records.ArtifactsInUse()),
@@ -157,11 +162,11 @@ TEST_F(RecordsTest, ScrubbingLeavesNoTraceOfAnOverwrittenValue) {
   EXPECT_THAT(on_disk(), Not(HasSubstr("canary")));
 }
 
-TEST_F(RecordsTest, KeysAreStoredHashedAndReplacedByName) {
-  Must(Open().SetApiKey("env", "e2b_first"));
-  Must(Open().SetApiKey("env", "e2b_second"));
-  EXPECT_FALSE(Must(Open().HasApiKey("e2b_first")));
-  EXPECT_TRUE(Must(Open().HasApiKey("e2b_second")));
+TEST_F(RecordsTest, KeysAreStoredHashedAndReplacedById) {
+  Must(Open().tenants().PutKey({"env"}, "e2b_first"));
+  Must(Open().tenants().PutKey({"env"}, "e2b_second"));
+  EXPECT_FALSE(Must(Open().tenants().FindKey("e2b_first")));
+  EXPECT_TRUE(Must(Open().tenants().FindKey("e2b_second")));
   EXPECT_THAT(Must(ReadFile(file_)), Not(HasSubstr("e2b_")));
 }
 
@@ -170,8 +175,27 @@ TEST_F(RecordsTest, Version1OpensWholeAndKeepsGvisor) {
       .exec(Must(ReadFile(fs::path(__FILE__).replace_filename("version_1.sql"))));
   Records records = Open();
   EXPECT_THAT(Must(records.LiveSandboxes()), ElementsAre(Sample("a", "key")));
-  EXPECT_TRUE(Must(records.HasApiKey("e2b_first")));
+  EXPECT_TRUE(Must(records.tenants().FindKey("e2b_first")));
   EXPECT_EQ(Must(records.Setting("engine")), "gvisor");
+}
+
+TEST_F(RecordsTest, AllOfVersion4BecomesTheFirstTenants) {
+  {
+    SQLite::Database old(file_.c_str(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE);
+    Must(Migrate(old, /*target=*/4));
+    old.exec(R"(
+      INSERT INTO snapshots VALUES ('1', 'n:t', 'a', 0, 5, '{"A":"1"}', 'kit', 'image', 1, 2, 3,
+                                    'snapshot-1', 1, 4, 5);
+      INSERT INTO secrets VALUES ('sec_1', 'token', 'random', 3, '{}', 1, 2, 'sealed');
+      INSERT INTO template_use VALUES ('base', 7, 8);)");
+  }
+  Records records = Open();
+  EXPECT_EQ(Must(records.FindSnapshot("berth", "n:t")), Snapshot("1", "n:t"));
+  EXPECT_EQ(Must(records.FindSecretByToken("berth", "random")).value_or(SecretRecord()).sealed,
+            "sealed");
+  EXPECT_FALSE(Must(records.FindSecret("another", "sec_1")));
+  Must(records.PutSandbox(Sample("a")));
+  EXPECT_EQ(Must(records.UseOfTemplate("berth", "base")).count, 8);
 }
 
 TEST_F(RecordsTest, ANewDatabaseHasNoEngineYet) { EXPECT_EQ(Must(Open().Setting("engine")), ""); }

@@ -41,10 +41,11 @@ class Builds {
       return Fail(Code::kInvalidArgument, "the name '{}' is part of the API's paths",
                   reference.name);
     }
-    if (!TRY(fleet_.host().records.ListSnapshots("", reference.name, {.limit = 1})).empty()) {
+    if (!TRY(fleet_.host().records.ListSnapshots(call.tenant, "", reference.name, {.limit = 1}))
+             .empty()) {
       return Fail(Code::kConflict, "'{}' is the name of a snapshot", reference.name);
     }
-    builder::Order order{reference.name, TRY(ParseTags(call.body))};
+    builder::Order order{call.tenant, reference.name, TRY(ParseTags(call.body))};
     if (!reference.tag.empty() || order.tags.empty()) {
       TRY(templates::CheckTag(reference.tag_or_default()));
       std::erase(order.tags, reference.tag);
@@ -59,15 +60,16 @@ class Builds {
   }
 
   Result<Response> OfferUpload(Call& call) {
-    TRY(library_.Find(call.id));
+    TRY(call.Require(kBuild));
+    TRY(library_.Find(call.tenant, call.id));
     const std::string name = builder::Uploads::NameOf(call.tenant, call.item);
     const std::string expiry = std::to_string((Now() + kUploadTime).time_since_epoch().count());
     const http::Headers& headers = call.exchange.request.headers;
     const bool secure =
         call.exchange.connection.encrypted() || headers.Get("X-Forwarded-Proto") == "https";
-    const std::string url =
-        fmt::format("{}://{}/uploads/{}?expiry={}&signature={}", secure ? "https" : "http",
-                    headers.Get("Host"), name, expiry, Sign(name, expiry));
+    const std::string url = fmt::format("{}://{}/uploads/{}/{}?expiry={}&signature={}",
+                                        secure ? "https" : "http", headers.Get("Host"), call.tenant,
+                                        name, expiry, Sign(call.tenant, name, expiry));
     return JsonResponse(
         201, json::object{{"present", builder_.uploads().Open(name).has_value()}, {"url", url}});
   }
@@ -75,18 +77,20 @@ class Builds {
   Task<Result<Response>> Upload(Call& call) {
     const http::Target& target = call.exchange.target;
     const std::string_view expiry = target.Query("expiry").value_or("");
-    if (!SecretsEqual(target.Query("signature").value_or(""), Sign(call.id, expiry)) ||
+    if (!SecretsEqual(target.Query("signature").value_or(""), Sign(call.id, call.item, expiry)) ||
         ParseNumber<int64_t>(expiry) < Now().time_since_epoch().count()) {
       co_return Fail(Code::kUnauthenticated, "this upload's URL is not valid, or has expired");
     }
-    CO_TRY(co_await builder_.uploads().Receive(call.id, call.exchange.connection));
+    CO_TRY(fleet_.host().quotas.CheckStorage(call.id));
+    CO_TRY(co_await builder_.uploads().Receive({.file = call.item, .tenant = call.id},
+                                               call.exchange.connection));
     co_return Response{200};
   }
 
   Result<Response> Begin(Call& call) {
     BuildRecord build = TRY(Find(call));
     builder::Plan plan = TRY(builder::Plan::Parse(call.body));
-    auto parent = FindParent(plan.parent);
+    auto parent = FindParent(call, plan.parent);
     TRY(builder_.Begin(call.tenant, std::move(build), std::move(plan), std::move(parent)));
     return JsonResponse(202, json::object());
   }
@@ -154,21 +158,22 @@ class Builds {
   }
 
   Result<BuildRecord> Find(const Call& call) {
+    const records::TemplateRecord source = TRY(library_.Find(call.tenant, call.id));
     auto build = TRY(library_.records().FindBuild(call.item));
-    if (build && build->template_id == TRY(library_.Find(call.id)).id) return std::move(*build);
+    if (build && build->template_id == source.id) return std::move(*build);
     return Fail(Code::kNotFound, "build '{}' of template '{}' does not exist", call.item, call.id);
   }
 
-  Result<std::optional<records::Stage>> FindParent(std::string_view reference) {
+  Result<std::optional<records::Stage>> FindParent(const Call& call, std::string_view reference) {
     if (reference.empty()) return std::nullopt;
-    if (const auto snapshot = FindSnapshot(fleet_, reference)) {
+    if (const auto snapshot = FindSnapshot(fleet_, call.tenant, reference)) {
       return records::Stage{snapshot->envs, snapshot->runtime, snapshot->shape, snapshot->saved};
     }
-    return TRY(library_.Resolve(reference)).build.stage;
+    return TRY(library_.Resolve(call.tenant, reference)).build.stage;
   }
 
-  std::string Sign(std::string_view name, std::string_view expiry) const {
-    return Hex(HmacSha256(key_, fmt::format("{} {}", expiry, name)));
+  std::string Sign(std::string_view tenant, std::string_view name, std::string_view expiry) const {
+    return Hex(HmacSha256(key_, Serialize(json::array{tenant, name, expiry})));
   }
 
   fleet::Fleet& fleet_;
@@ -180,14 +185,15 @@ class Builds {
 }  // namespace
 
 void AddBuildRoutes(Router& router, fleet::Fleet& fleet, builder::Builder& builder) {
+  const auto routes = router.For(kBuild);
   const auto api = std::make_shared<Builds>(fleet, builder);
-  router.Add("POST /v3/templates", std::bind_front(&Builds::Request, api));
-  router.Add("GET /templates/{id}/files/{item}", std::bind_front(&Builds::OfferUpload, api));
-  router.AddUpload("PUT /uploads/{id}", Router::Proof::kOwnSignature,
-                   std::bind_front(&Builds::Upload, api));
-  router.Add("POST /v2/templates/{id}/builds/{item}", std::bind_front(&Builds::Begin, api));
-  router.Add("GET /templates/{id}/builds/{item}/status", std::bind_front(&Builds::Status, api));
-  router.Add("GET /templates/{id}/builds/{item}/logs", std::bind_front(&Builds::Logs, api));
+  routes.Add("POST /v3/templates", std::bind_front(&Builds::Request, api));
+  routes.Add("GET /templates/{id}/files/{item}", std::bind_front(&Builds::OfferUpload, api));
+  router.For(/*scopes=*/0)
+      .AddUpload("PUT /uploads/{id}/{item}", std::bind_front(&Builds::Upload, api));
+  routes.Add("POST /v2/templates/{id}/builds/{item}", std::bind_front(&Builds::Begin, api));
+  routes.Add("GET /templates/{id}/builds/{item}/status", std::bind_front(&Builds::Status, api));
+  routes.Add("GET /templates/{id}/builds/{item}/logs", std::bind_front(&Builds::Logs, api));
 }
 
 }  // namespace berth::api::e2b

@@ -42,7 +42,7 @@ Result<records::Policy> ParsePolicy(const json::object& body, int64_t default_ti
 }
 
 // Sets the request's build or snapshot, and what the sandbox inherits from it.
-Result<> FindSource(fleet::Fleet& fleet, std::string_view reference,
+Result<> FindSource(fleet::Fleet& fleet, std::string_view tenant, std::string_view reference,
                     fleet::CreateRequest& request) {
   records::SandboxRecord& record = request.record;
   const auto inherit = [&](const auto& source) {
@@ -50,14 +50,14 @@ Result<> FindSource(fleet::Fleet& fleet, std::string_view reference,
     record.runtime = source.runtime;
     record.shape.size = source.shape.size;
   };
-  auto usable = fleet.library().Resolve(reference);
+  auto usable = fleet.library().Resolve(tenant, reference);
   if (usable) {
     record.template_id = usable->source.id;
     record.template_name = usable->source.name;
     inherit(request.build.emplace(std::move(usable->build)).stage);
     return {};
   }
-  const auto snapshot = FindSnapshot(fleet, reference);
+  const auto snapshot = FindSnapshot(fleet, tenant, reference);
   if (!snapshot && reference == "mcp-gateway") return Unbuilt("the MCP gateway");
   if (!snapshot)
     return Failure(snapshot.error().code == Code::kNotFound ? usable.error() : snapshot.error());
@@ -107,13 +107,14 @@ Result<std::chrono::seconds> ParseRetention(const json::object& body) {
   return ParseSeconds(body, "pausedRetentionSeconds", 0, kLeastRetentionSeconds);
 }
 
-Result<fleet::CreateRequest> ParseCreate(fleet::Fleet& fleet, const json::object& body,
-                                         int64_t default_timeout) {
+Result<fleet::CreateRequest> ParseCreate(fleet::Fleet& fleet, std::string_view tenant,
+                                         const json::object& body, int64_t default_timeout) {
   fleet::CreateRequest request;
   records::SandboxRecord& record = request.record;
+  record.tenant = tenant;
   record.envs = TRY(OptionalOr<StringMap>(body, "envVars"));
   TRY(CheckVariables(record.envs));
-  TRY(FindSource(fleet, TRY(Required<std::string>(body, "templateID")), request));
+  TRY(FindSource(fleet, tenant, TRY(Required<std::string>(body, "templateID")), request));
   record.policy = TRY(ParsePolicy(body, default_timeout));
   record.policy.idle_timeout = fleet.settings().idle_timeout;
   record.metadata = TRY(OptionalOr<StringMap>(body, "metadata"));

@@ -14,7 +14,7 @@ Result<slot::Size> ParseSize(const json::object& body, slot::Size present, slot:
 Result<std::chrono::seconds> ParseRetention(const json::object& body);
 
 // Unknown fields are ignored, but an option that Berth knows and cannot honour is refused.
-Result<fleet::CreateRequest> ParseCreate(fleet::Fleet& fleet, const json::object& body,
-                                         int64_t default_timeout);
+Result<fleet::CreateRequest> ParseCreate(fleet::Fleet& fleet, std::string_view tenant,
+                                         const json::object& body, int64_t default_timeout);
 
 }  // namespace berth::api::e2b

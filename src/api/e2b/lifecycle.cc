@@ -21,7 +21,7 @@ Task<Result<Response>> Connect(Fleet& fleet, std::string_view domain, int64_t de
       .timeout = CO_TRY(ParseSeconds(call.body, "timeout", default_timeout, /*least=*/0)),
       .memory = CO_TRY(OptionalOr<bool>(call.body, "memory", true)),
       .resize = [&](slot::Size size) { return ParseSize(call.body, size, most); }};
-  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call));
   most = fleet.library().MaxSize(sandbox->record().runtime);
   const Result<bool> resumed = co_await sandbox->Connect(options);
   if (!resumed && resumed.error().code == Code::kBadGateway && options.memory) {
@@ -43,14 +43,14 @@ Task<Result<Response>> Pause(Fleet& fleet, Call& call) {
   const sandbox::PauseOptions options{
       .memory = CO_TRY(OptionalOr<bool>(call.body, "memory", true)),
       .require_healthy_guest = CO_TRY(OptionalOr<bool>(call.body, "requireHealthyGuest"))};
-  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call));
   CO_TRY(co_await sandbox->Pause(options));
   co_return Response{204};
 }
 
 Task<Result<Response>> Edit(Fleet& fleet, const Call& call,
                             std::function<Result<>(SandboxRecord&)> edit) {
-  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call));
   CO_TRY(co_await sandbox->Edit(std::move(edit)));
   co_return Response{204};
 }
@@ -85,7 +85,7 @@ Task<Result<Response>> Fork(Fleet& fleet, std::string_view domain, Call& call) {
   const auto timeout = CO_TRY(ParseSeconds(call.body, "timeout", kDefaultTimeoutV1, /*least=*/1));
   json::array forks;
   for (const auto& fork :
-       CO_TRY(co_await fleet.Fork(CO_TRY(FindSandbox(fleet, call.id)), count, timeout))) {
+       CO_TRY(co_await fleet.Fork(CO_TRY(FindSandbox(fleet, call)), count, timeout))) {
     if (fork) {
       forks.push_back(json::object{{"sandbox", Handle(*fork, domain)}});
       continue;
@@ -100,15 +100,16 @@ Task<Result<Response>> Fork(Fleet& fleet, std::string_view domain, Call& call) {
 }  // namespace
 
 void AddLifecycleRoutes(Router& router, Fleet& fleet, std::string domain) {
+  const auto routes = router.For(kRun);
   const auto all = std::ref(fleet);
   for (const char* route : {"POST /sandboxes/{id}/connect", "POST /v2/sandboxes/{id}/connect"}) {
-    router.Add(route, std::bind_front(Connect, all, domain, kDefaultTimeout));
+    routes.Add(route, std::bind_front(Connect, all, domain, kDefaultTimeout));
   }
-  router.Add("POST /sandboxes/{id}/resume", std::bind_front(Resume, all, domain));
-  router.Add("POST /sandboxes/{id}/pause", std::bind_front(Pause, all));
-  router.Add("POST /sandboxes/{id}/timeout", std::bind_front(SetTimeout, all));
-  router.Add("PUT /sandboxes/{id}/paused-retention", std::bind_front(SetRetention, all));
-  router.Add("POST /sandboxes/{id}/fork", std::bind_front(Fork, all, domain));
+  routes.Add("POST /sandboxes/{id}/resume", std::bind_front(Resume, all, domain));
+  routes.Add("POST /sandboxes/{id}/pause", std::bind_front(Pause, all));
+  routes.Add("POST /sandboxes/{id}/timeout", std::bind_front(SetTimeout, all));
+  routes.Add("PUT /sandboxes/{id}/paused-retention", std::bind_front(SetRetention, all));
+  routes.Add("POST /sandboxes/{id}/fork", std::bind_front(Fork, all, domain));
 }
 
 }  // namespace berth::api::e2b

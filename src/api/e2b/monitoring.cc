@@ -30,7 +30,7 @@ json::object View(const Sample& sample) {
 Task<Result<Response>> Metrics(Fleet& fleet, Call& call) {
   const int64_t start = CO_TRY(QueryNumber(call.exchange.target, "start", 0, 0, kLatest));
   const int64_t end = CO_TRY(QueryNumber(call.exchange.target, "end", kLatest, 0, kLatest));
-  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call));
   if (sandbox->meter().samples().empty()) co_await sandbox->Survey();
   json::array samples;
   for (const Sample& sample : sandbox->meter().samples()) {
@@ -47,7 +47,7 @@ Result<Response> LatestMetrics(Fleet& fleet, Call& call) {
   }
   json::object latest;
   for (const auto id : ids) {
-    const auto sandbox = fleet.Find(id);
+    const auto sandbox = OwnSandbox(fleet, call, id);
     if (sandbox && sandbox::PassesForRunning(sandbox->state()) &&
         !sandbox->meter().samples().empty()) {
       latest[id] = View(sandbox->meter().samples().back());
@@ -84,8 +84,8 @@ Task<Result<json::array>> LogEntries(Fleet& fleet, const Call& call, std::string
   const int64_t start = CO_TRY(QueryNumber(target, from, backward ? kLatest : 0, 0, kLatest));
   const size_t limit = CO_TRY(QueryNumber(target, "limit", 1000, 0, records::kMaxEvents));
   const size_t least = CO_TRY(Severity(target.Query("level").value_or("debug")));
-  if (const auto sandbox = fleet.Find(call.id)) co_await sandbox->Survey();
-  CO_TRY(FindRecord(fleet, call.id));
+  if (const auto sandbox = OwnSandbox(fleet, call, call.id)) co_await sandbox->Survey();
+  CO_TRY(FindRecord(fleet, call));
   auto events = CO_TRY(fleet.host().history.Of(call.id));
   if (backward) std::ranges::reverse(events);
   json::array entries;
@@ -122,11 +122,12 @@ Task<Result<Response>> LogsV1(Fleet& fleet, Call& call) {
 }  // namespace
 
 void AddMonitoringRoutes(Router& router, Fleet& fleet) {
+  const auto routes = router.For(kRun);
   const auto all = std::ref(fleet);
-  router.Add("GET /sandboxes/metrics", std::bind_front(LatestMetrics, all));
-  router.Add("GET /sandboxes/{id}/metrics", std::bind_front(Metrics, all));
-  router.Add("GET /sandboxes/{id}/logs", std::bind_front(LogsV1, all));
-  router.Add("GET /v2/sandboxes/{id}/logs", std::bind_front(Logs, all));
+  routes.Add("GET /sandboxes/metrics", std::bind_front(LatestMetrics, all));
+  routes.Add("GET /sandboxes/{id}/metrics", std::bind_front(Metrics, all));
+  routes.Add("GET /sandboxes/{id}/logs", std::bind_front(LogsV1, all));
+  routes.Add("GET /v2/sandboxes/{id}/logs", std::bind_front(Logs, all));
 }
 
 }  // namespace berth::api::e2b

@@ -34,29 +34,31 @@ class Sandboxes {
     fleet::CreateRequest request = CO_TRY(ReadCreate(call, default_timeout));
     const std::string key = request.record.idempotency_key;
     if (!key.empty()) {
-      if (const auto earlier = CO_TRY(records_.FindByIdempotencyKey(key))) {
+      if (const auto earlier = CO_TRY(records_.FindByIdempotencyKey(call.tenant, key))) {
         if (earlier->request_hash == request.record.request_hash) co_return Created(*earlier);
         co_return Conflict("idempotency_request_mismatch",
                            "this Idempotency-Key was used with a different request");
       }
-      if (!keys_in_progress_.insert(key).second) {
+      if (!keys_in_progress_.emplace(call.tenant, key).second) {
         co_return Conflict("idempotency_in_progress",
                            "a request with this Idempotency-Key is still in progress");
       }
     }
-    const Defer release([&] { keys_in_progress_.erase(key); });
+    const Defer release([&] { keys_in_progress_.erase({call.tenant, key}); });
     // A client that has given up must not be left with a sandbox that it never heard of.
     const auto abandoned = [&] { return call.exchange.connection.WaitForDisconnect(); };
     co_return Created(CO_TRY(co_await fleet_.Create(std::move(request), abandoned)));
   }
 
   Result<Response> Get(Call& call) {
-    const auto sandbox = TRY(FindSandbox(fleet_, call.id));
-    return JsonResponse(200, Detail(sandbox->record(), sandbox->network(), domain_));
+    const auto sandbox = TRY(FindSandbox(fleet_, call));
+    json::object detail = Detail(sandbox->record(), sandbox->network(), domain_);
+    if (!call.Require(kRun)) detail.erase("envdAccessToken");
+    return JsonResponse(200, std::move(detail));
   }
 
   Task<Result<Response>> UpdateNetwork(Call& call) {
-    const auto sandbox = CO_TRY(FindSandbox(fleet_, call.id));
+    const auto sandbox = CO_TRY(FindSandbox(fleet_, call));
     CO_TRY(co_await sandbox->EditNetwork(
         [&](const auto& network) { return network.Updated(call.body); }));
     co_return Response{204};
@@ -75,7 +77,7 @@ class Sandboxes {
   }
 
   Task<Result<Response>> Kill(Call& call) {
-    const auto sandbox = CO_TRY(FindSandbox(fleet_, call.id));
+    const auto sandbox = CO_TRY(FindSandbox(fleet_, call));
     // One on disk would outlive a power cut, and so must the record of its end.
     const bool on_disk = sandbox->state() != records::State::kRunning || sandbox->occupied();
     sandbox->End(sandbox::kKilled);
@@ -88,7 +90,8 @@ class Sandboxes {
 
  private:
   Result<fleet::CreateRequest> ReadCreate(const Call& call, int64_t default_timeout) const {
-    fleet::CreateRequest request = TRY(ParseCreate(fleet_, call.body, default_timeout));
+    fleet::CreateRequest request =
+        TRY(ParseCreate(fleet_, call.tenant, call.body, default_timeout));
     request.record.idempotency_key = TRY(ParseIdempotencyKey(call.exchange.request.headers));
     if (!request.record.idempotency_key.empty()) {
       request.record.request_hash = Hex(Sha256(call.exchange.target.path + call.raw_body));
@@ -98,11 +101,11 @@ class Sandboxes {
 
   Response Reply(const Call& call, ListQuery query) const {
     if (const auto reference = call.exchange.target.Query("template")) {
-      const auto source = fleet_.library().Find(*reference);
-      const auto snapshot = FindSnapshot(fleet_, *reference);
+      const auto source = fleet_.library().Find(call.tenant, *reference);
+      const auto snapshot = FindSnapshot(fleet_, call.tenant, *reference);
       query.template_id = source ? source->id : snapshot ? snapshot->id : std::string(*reference);
     }
-    return query.paging.Reply(query.Select(fleet_.Live()), PositionOf,
+    return query.paging.Reply(query.Select(fleet_.Live(call.tenant)), PositionOf,
                               [](const SandboxRecord* record) { return Listed(*record); });
   }
 
@@ -113,24 +116,25 @@ class Sandboxes {
   fleet::Fleet& fleet_;
   records::Records& records_;
   std::string domain_;
-  std::set<std::string> keys_in_progress_;
+  std::set<std::pair<std::string, std::string>> keys_in_progress_;  // Each with its tenant.
 };
 
 }  // namespace
 
 void AddSandboxRoutes(Router& router, fleet::Fleet& fleet, std::string domain) {
+  const auto routes = router.For(kRun);
   const auto api = std::make_shared<Sandboxes>(fleet, std::move(domain));
-  router.Add("POST /sandboxes", [api](Call& call) { return api->Create(call, kDefaultTimeoutV1); });
-  router.Add("POST /v2/sandboxes",
+  routes.Add("POST /sandboxes", [api](Call& call) { return api->Create(call, kDefaultTimeoutV1); });
+  routes.Add("POST /v2/sandboxes",
              [api](Call& call) { return api->Create(call, kDefaultTimeout); });
-  router.Add("GET /sandboxes", std::bind_front(&Sandboxes::ListUnpaged, api));
-  router.Add("GET /v2/sandboxes", std::bind_front(&Sandboxes::List, api));
-  router.Add("GET /sandboxes/{id}", std::bind_front(&Sandboxes::Get, api));
-  router.Add("DELETE /sandboxes/{id}", std::bind_front(&Sandboxes::Kill, api));
-  router.Add("PUT /sandboxes/{id}/network", std::bind_front(&Sandboxes::UpdateNetwork, api));
+  routes.Add("GET /sandboxes", std::bind_front(&Sandboxes::ListUnpaged, api));
+  routes.Add("GET /v2/sandboxes", std::bind_front(&Sandboxes::List, api));
+  routes.Add("GET /sandboxes/{id}", std::bind_front(&Sandboxes::Get, api));
+  routes.Add("DELETE /sandboxes/{id}", std::bind_front(&Sandboxes::Kill, api));
+  routes.Add("PUT /sandboxes/{id}/network", std::bind_front(&Sandboxes::UpdateNetwork, api));
 
-  router.AddUnbuilt("* /volumes/*", "volumes");
-  router.AddUnbuilt("* /volumecontent/*", "volumes");
+  routes.AddUnbuilt("* /volumes/*", "volumes");
+  routes.AddUnbuilt("* /volumecontent/*", "volumes");
 }
 
 }  // namespace berth::api::e2b

@@ -22,45 +22,46 @@ Task<Result<SecretRecord>> Store(Vault& vault, SecretRecord record, json::object
 
 Task<Result<Response>> Create(Records& records, Vault& vault, Call& call) {
   const SecretRecord record =
-      CO_TRY(NewSecret(CO_TRY(Required<std::string>(call.body, "name")), call.body));
-  if (CO_TRY(records.FindSecret(record.name)))
+      CO_TRY(NewSecret(call, CO_TRY(Required<std::string>(call.body, "name"))));
+  if (CO_TRY(records.FindSecret(call.tenant, record.name)))
     co_return Fail(Code::kAlreadyExists, "secret '{}' already exists", record.name);
   co_return JsonResponse(201, SecretView(CO_TRY(co_await Store(vault, record, {}, call.body)),
                                          /*with_placeholder=*/true));
 }
 
 Task<Result<Response>> Update(Records& records, Vault& vault, Call& call) {
-  SecretRecord record = CO_TRY(FindSecret(records, call.id));
+  SecretRecord record = CO_TRY(FindSecret(records, call));
   record = CO_TRY(co_await Store(vault, record, CO_TRY(vault.Open(record)).fields, call.body));
   co_return JsonResponse(200, SecretView(record, /*with_placeholder=*/false));
 }
 
 Result<Response> Get(Records& records, Call& call) {
   const bool with_placeholder = call.exchange.target.Query("includePlaceholder") != "false";
-  return JsonResponse(200, SecretView(TRY(FindSecret(records, call.id)), with_placeholder));
+  return JsonResponse(200, SecretView(TRY(FindSecret(records, call)), with_placeholder));
 }
 
 Result<Response> List(Records& records, Call& call) {
   const Paging paging = TRY(Paging::Parse(call.exchange.target));
   return paging.Reply(
-      TRY(records.ListSecrets(paging.Query())),
+      TRY(records.ListSecrets(call.tenant, paging.Query())),
       [](const SecretRecord& record) { return Position(record.created_at, record.id); },
       [](const SecretRecord& record) { return SecretView(record, /*with_placeholder=*/true); });
 }
 
 Task<Result<Response>> Delete(Records& records, Vault& vault, Call& call) {
-  CO_TRY(co_await vault.Delete(CO_TRY(FindSecret(records, call.id)).id));
+  CO_TRY(co_await vault.Delete(CO_TRY(FindSecret(records, call)).id));
   co_return Response{204};
 }
 
 }  // namespace
 
 void AddSecretRoutes(Router& router, Records& records, Vault& vault) {
-  router.Add("POST /secrets", std::bind_front(Create, std::ref(records), std::ref(vault)));
-  router.Add("GET /secrets", std::bind_front(List, std::ref(records)));
-  router.Add("GET /secrets/{id}", std::bind_front(Get, std::ref(records)));
-  router.Add("POST /secrets/{id}", std::bind_front(Update, std::ref(records), std::ref(vault)));
-  router.Add("DELETE /secrets/{id}", std::bind_front(Delete, std::ref(records), std::ref(vault)));
+  const auto routes = router.For(kSecrets);
+  routes.Add("POST /secrets", std::bind_front(Create, std::ref(records), std::ref(vault)));
+  routes.Add("GET /secrets", std::bind_front(List, std::ref(records)));
+  routes.Add("GET /secrets/{id}", std::bind_front(Get, std::ref(records)));
+  routes.Add("POST /secrets/{id}", std::bind_front(Update, std::ref(records), std::ref(vault)));
+  routes.Add("DELETE /secrets/{id}", std::bind_front(Delete, std::ref(records), std::ref(vault)));
 }
 
 }  // namespace berth::api::e2b

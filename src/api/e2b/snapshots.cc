@@ -13,22 +13,22 @@ json::object View(const SnapshotRecord& snapshot) {
   return {{"snapshotID", id}, {"names", snapshot.name.empty() ? json::array() : json::array{id}}};
 }
 
-Result<std::string> ParseName(Fleet& fleet, const json::object& body) {
-  std::string given = TRY(OptionalOr<std::string>(body, "name"));
+Result<std::string> ParseName(Fleet& fleet, const Call& call) {
+  std::string given = TRY(OptionalOr<std::string>(call.body, "name"));
   if (given.empty()) return given;
   const auto reference = TRY(templates::Reference::Parse(given, "name"));
-  if (const auto source = fleet.library().Find(reference.name)) {
-    return Fail(source->built_in ? Code::kInvalidArgument : Code::kConflict,
+  if (const auto source = fleet.library().Find(call.tenant, reference.name)) {
+    return Fail(source->built_in() ? Code::kInvalidArgument : Code::kConflict,
                 "'{}' is the name of a {}template", reference.name,
-                source->built_in ? "built-in " : "");
+                source->built_in() ? "built-in " : "");
   }
   return reference.WithTag();
 }
 
 Task<Result<Response>> Create(Fleet& fleet, Call& call) {
-  std::string name = CO_TRY(ParseName(fleet, call.body));
+  std::string name = CO_TRY(ParseName(fleet, call));
   const bool memory = CO_TRY(OptionalOr<bool>(call.body, "memory", true));
-  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call));
   co_return http::JsonResponse(201, View(CO_TRY(co_await sandbox->TakeSnapshot(name, memory))));
 }
 
@@ -37,7 +37,7 @@ Result<Response> List(Fleet& fleet, Call& call) {
   const Paging paging = TRY(Paging::Parse(target));
   return paging.Reply(
       TRY(fleet.host().records.ListSnapshots(
-          target.Query("sandboxID").value_or(""),
+          call.tenant, target.Query("sandboxID").value_or(""),
           templates::WithoutTeam(target.Query("name").value_or("")), paging.Query())),
       [](const SnapshotRecord& snapshot) { return Position(snapshot.created_at, snapshot.id); },
       View);
@@ -46,8 +46,9 @@ Result<Response> List(Fleet& fleet, Call& call) {
 }  // namespace
 
 void AddSnapshotRoutes(Router& router, Fleet& fleet) {
-  router.Add("POST /sandboxes/{id}/snapshots", std::bind_front(Create, std::ref(fleet)));
-  router.Add("GET /snapshots", std::bind_front(List, std::ref(fleet)));
+  const auto routes = router.For(kRun);
+  routes.Add("POST /sandboxes/{id}/snapshots", std::bind_front(Create, std::ref(fleet)));
+  routes.Add("GET /snapshots", std::bind_front(List, std::ref(fleet)));
 }
 
 }  // namespace berth::api::e2b

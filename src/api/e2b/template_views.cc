@@ -13,7 +13,7 @@ std::string_view NameOf(records::BuildStatus status) {
 }
 
 json::object TemplateNames(const records::TemplateRecord& source) {
-  const std::string full = std::string(source.built_in ? "" : templates::kTeam) + source.name;
+  const std::string full = std::string(source.built_in() ? "" : templates::kTeam) + source.name;
   return {{"templateID", source.id},
           {"public", source.is_public},
           {"names", json::array{full}},
@@ -43,15 +43,16 @@ json::object BuildView(const templates::Library& library, const BuildRecord& bui
   return view;
 }
 
-Result<json::object> TemplateView(fleet::Fleet& fleet, const records::TemplateRecord& source) {
+Result<json::object> TemplateView(fleet::Fleet& fleet, std::string_view tenant,
+                                  const records::TemplateRecord& source) {
   records::Templates records = fleet.library().records();
   const auto standard = TRY(records.FindTagged(source.id, templates::kDefaultTag));
   const auto latest = TRY(records.BuildsOf(source.id, {.limit = 1}));
   const BuildRecord shown = standard.value_or(latest.empty() ? BuildRecord() : latest.front());
   const json::object build = BuildView(fleet.library(), shown, TRY(records.TagsOf(source.id)));
-  const records::TemplateUse use = TRY(fleet.host().records.UseOfTemplate(source.id));
+  const records::TemplateUse use = TRY(fleet.host().records.UseOfTemplate(tenant, source.id));
   json::object view = TemplateNames(source);
-  view.insert({{"isDefault", source.built_in},
+  view.insert({{"isDefault", source.built_in()},
                {"createdAt", FormatTime(source.created_at)},
                {"updatedAt", FormatTime(source.updated_at)},
                {"createdBy", nullptr},

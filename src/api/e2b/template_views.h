@@ -11,6 +11,7 @@ json::object TemplateNames(const records::TemplateRecord& source);
 json::object BuildView(const templates::Library& library, const records::BuildRecord& build,
                        const std::vector<records::TagRecord>& tags);
 // One object with the members of both the listed and the detailed form.
-Result<json::object> TemplateView(fleet::Fleet& fleet, const records::TemplateRecord& source);
+Result<json::object> TemplateView(fleet::Fleet& fleet, std::string_view tenant,
+                                  const records::TemplateRecord& source);
 
 }  // namespace berth::api::e2b

@@ -14,9 +14,9 @@ using records::TemplateRecord;
 
 constexpr size_t kAll = std::numeric_limits<int32_t>::max();
 
-Result<TemplateRecord> FindChangeable(Fleet& fleet, std::string_view reference) {
-  TemplateRecord source = TRY(fleet.library().Find(reference));
-  if (!source.built_in) return source;
+Result<TemplateRecord> FindChangeable(Fleet& fleet, const Call& call, std::string_view reference) {
+  TemplateRecord source = TRY(fleet.library().Find(call.tenant, reference));
+  if (!source.built_in()) return source;
   return Fail(Code::kInvalidArgument, "a built-in template cannot be changed or deleted");
 }
 
@@ -24,8 +24,10 @@ Result<Response> List(Fleet& fleet, bool paged, Call& call) {
   Paging paging = TRY(Paging::Parse(call.exchange.target));
   if (!paged) paging.limit = kAll;
   std::vector<std::pair<Position, json::object>> rows;
-  for (const TemplateRecord& source : TRY(fleet.library().records().List(paging.Query()))) {
-    rows.emplace_back(Position(source.created_at, source.id), TRY(TemplateView(fleet, source)));
+  for (const TemplateRecord& source :
+       TRY(fleet.library().records().List(call.tenant, paging.Query()))) {
+    rows.emplace_back(Position(source.created_at, source.id),
+                      TRY(TemplateView(fleet, call.tenant, source)));
   }
   return paging.Reply(
       rows, [](const auto& row) { return row.first; }, [](const auto& row) { return row.second; });
@@ -34,7 +36,7 @@ Result<Response> List(Fleet& fleet, bool paged, Call& call) {
 // The older form puts them in a description of the template.
 Result<Response> ListBuilds(Fleet& fleet, bool described, Call& call) {
   const Paging paging = TRY(Paging::Parse(call.exchange.target));
-  const TemplateRecord source = TRY(fleet.library().Find(call.id));
+  const TemplateRecord source = TRY(fleet.library().Find(call.tenant, call.id));
   const auto tags = TRY(fleet.library().records().TagsOf(source.id));
   // Whether a comma-separated filter is absent or lists `value`.
   const auto admits = [&](std::string_view filter, std::string_view value) {
@@ -49,7 +51,7 @@ Result<Response> ListBuilds(Fleet& fleet, bool described, Call& call) {
     return !admits("statuses", NameOf(build.status)) ||
            (call.exchange.target.Query("tags") && std::ranges::none_of(tags, wanted));
   });
-  json::object description = TRY(TemplateView(fleet, source));
+  json::object description = TRY(TemplateView(fleet, call.tenant, source));
   const auto wrap = [&](json::array page) {
     description["builds"] = std::move(page);
     return described ? description : description.at("builds");
@@ -60,24 +62,25 @@ Result<Response> ListBuilds(Fleet& fleet, bool described, Call& call) {
 }
 
 Result<Response> Get(Fleet& fleet, Call& call) {
-  return JsonResponse(200, TRY(TemplateView(fleet, TRY(fleet.library().Find(call.id)))));
+  return JsonResponse(
+      200, TRY(TemplateView(fleet, call.tenant, TRY(fleet.library().Find(call.tenant, call.id)))));
 }
 
 // A template exists once a sandbox can be made from it.
 Result<Response> Exists(Fleet& fleet, Call& call) {
-  if (const auto snapshot = FindSnapshot(fleet, call.id)) {
+  if (const auto snapshot = FindSnapshot(fleet, call.tenant, call.id)) {
     return JsonResponse(200, json::object{{"templateID", snapshot->id}, {"public", false}});
   }
-  const TemplateRecord source = TRY(fleet.library().Find(call.id));
+  const TemplateRecord source = TRY(fleet.library().Find(call.tenant, call.id));
   if (!templates::Reference::Split(call.id).tag.empty() ||
       TRY(fleet.library().records().CountBuilds(source.id, records::BuildStatus::kReady)) == 0) {
-    TRY(fleet.library().Resolve(call.id));
+    TRY(fleet.library().Resolve(call.tenant, call.id));
   }
   return JsonResponse(200, TemplateNames(source));
 }
 
 Task<Result<Response>> Update(Fleet& fleet, Call& call) {
-  TemplateRecord source = CO_TRY(FindChangeable(fleet, call.id));
+  TemplateRecord source = CO_TRY(FindChangeable(fleet, call, call.id));
   source.is_public = CO_TRY(OptionalOr<bool>(call.body, "public", source.is_public));
   source.updated_at = Now();
   CO_TRY(fleet.library().records().Put(source));
@@ -88,7 +91,7 @@ Task<Result<Response>> Update(Fleet& fleet, Call& call) {
 Result<Response> ListTags(Fleet& fleet, Call& call) {
   json::array views;
   for (const auto& tag :
-       TRY(fleet.library().records().TagsOf(TRY(fleet.library().Find(call.id)).id))) {
+       TRY(fleet.library().records().TagsOf(TRY(fleet.library().Find(call.tenant, call.id)).id))) {
     views.push_back(json::object{
         {"tag", tag.name}, {"buildID", tag.build_id}, {"createdAt", FormatTime(tag.created_at)}});
   }
@@ -104,8 +107,8 @@ Result<std::vector<std::string>> RequiredTags(const json::object& body) {
 Task<Result<Response>> AssignTags(Fleet& fleet, Call& call) {
   const auto target = CO_TRY(Required<std::string>(call.body, "target"));
   const auto tags = CO_TRY(RequiredTags(call.body));
-  CO_TRY(FindChangeable(fleet, target));
-  const BuildRecord build = CO_TRY(fleet.library().Resolve(target)).build;
+  CO_TRY(FindChangeable(fleet, call, target));
+  const BuildRecord build = CO_TRY(fleet.library().Resolve(call.tenant, target)).build;
   CO_TRY(fleet.library().records().SetTags(build, tags));
   CO_TRY(co_await fleet.host().records.Sync());
   co_return JsonResponse(
@@ -115,7 +118,7 @@ Task<Result<Response>> AssignTags(Fleet& fleet, Call& call) {
 Task<Result<Response>> RemoveTags(Fleet& fleet, Call& call) {
   const auto tags = CO_TRY(RequiredTags(call.body));
   const TemplateRecord source =
-      CO_TRY(FindChangeable(fleet, CO_TRY(Required<std::string>(call.body, "name"))));
+      CO_TRY(FindChangeable(fleet, call, CO_TRY(Required<std::string>(call.body, "name"))));
   if (std::ranges::count(tags, templates::kDefaultTag) > 0) {
     co_return Fail(Code::kInvalidArgument, "the tag 'default' cannot be removed");
   }
@@ -135,15 +138,17 @@ Result<> CheckUnused(Fleet& fleet, std::string_view id) {
 
 // It also deletes snapshots.
 Task<Result<Response>> Delete(Fleet& fleet, builder::Builder& builder, Call& call) {
-  if (const auto snapshot = FindSnapshot(fleet, call.id)) {
+  if (const auto snapshot = FindSnapshot(fleet, call.tenant, call.id)) {
+    CO_TRY(call.Require(kRun));
     CO_TRY(CheckUnused(fleet, snapshot->id));
     CO_TRY(fleet.host().catalog.Delete(*snapshot));
     CO_TRY(co_await fleet.host().records.Sync());
     co_return Response{204};
   }
-  const TemplateRecord source = CO_TRY(FindChangeable(fleet, call.id));
+  const TemplateRecord source = CO_TRY(FindChangeable(fleet, call, call.id));
+  CO_TRY(call.Require(kBuild));
   if (const auto tag = templates::Reference::Split(call.id).tag; !tag.empty()) {
-    CO_TRY(fleet.library().Resolve(call.id));
+    CO_TRY(fleet.library().Resolve(call.tenant, call.id));
     co_return Fail(Code::kInvalidArgument,
                    "this would delete every tag; give the name alone, or remove the tag '{}'", tag);
   }
@@ -165,21 +170,22 @@ Result<std::vector<std::string>> ParseTags(const json::object& body) {
 }
 
 void AddTemplateRoutes(Router& router, Fleet& fleet, builder::Builder& builder) {
-  const auto add = [&](std::string_view route, auto handler, auto... more) {
-    router.Add(route, std::bind_front(handler, std::ref(fleet), more...));
+  const auto add = [&](Scopes scopes, std::string_view route, auto handler, auto... more) {
+    router.For(scopes).Add(route, std::bind_front(handler, std::ref(fleet), more...));
   };
-  add("GET /templates", List, /*paged=*/false);
-  add("GET /v2/templates", List, /*paged=*/true);
-  add("GET /templates/aliases/{id}", Exists);
-  add("POST /templates/tags", AssignTags);
-  add("DELETE /templates/tags", RemoveTags);
-  add("GET /templates/{id}", ListBuilds, /*described=*/true);
-  add("GET /v2/templates/{id}", Get);
-  add("PATCH /templates/{id}", Update);
-  add("PATCH /v2/templates/{id}", Update);
-  add("DELETE /templates/{id}", Delete, std::ref(builder));
-  add("GET /templates/{id}/tags", ListTags);
-  add("GET /templates/{id}/builds", ListBuilds, /*described=*/false);
+  constexpr Scopes kEither = kRun | kBuild;
+  add(kEither, "GET /templates", List, /*paged=*/false);
+  add(kEither, "GET /v2/templates", List, /*paged=*/true);
+  add(kEither, "GET /templates/aliases/{id}", Exists);
+  add(kBuild, "POST /templates/tags", AssignTags);
+  add(kBuild, "DELETE /templates/tags", RemoveTags);
+  add(kEither, "GET /templates/{id}", ListBuilds, /*described=*/true);
+  add(kEither, "GET /v2/templates/{id}", Get);
+  add(kBuild, "PATCH /templates/{id}", Update);
+  add(kBuild, "PATCH /v2/templates/{id}", Update);
+  add(kEither, "DELETE /templates/{id}", Delete, std::ref(builder));
+  add(kEither, "GET /templates/{id}/tags", ListTags);
+  add(kEither, "GET /templates/{id}/builds", ListBuilds, /*described=*/false);
 }
 
 }  // namespace berth::api::e2b

@@ -8,8 +8,17 @@
 namespace berth::api::native {
 
 void AddSandboxRoutes(Router& router, fleet::Fleet& fleet);
-void AddBuildRoutes(Router& router, templates::Library& library, builder::Builder& builder);
+void AddBuildRoutes(Router& router, fleet::Fleet& fleet, builder::Builder& builder);
 void AddSecretRoutes(Router& router, records::Records& records, secrets::Vault& vault);
+void AddTenantRoutes(Router& router, fleet::Fleet& fleet);
+void AddKeyRoutes(Router& router, sandbox::Host& host);
+
+// Lets the operator name another tenant in the query's `tenant`.
+Result<> ActForNamedTenant(records::Records& records, Call& call);
+// A page of a series of events.
+Result<http::Response> EventsReply(records::History& history, const Call& call,
+                                   std::string_view series);
+json::object MeteredView(const records::Usage& usage);
 
 // Unlike E2B's, this API refuses a field that it does not know, which is usually a misspelling.
 Result<> CheckFields(const json::object& body, std::initializer_list<std::string_view> known);

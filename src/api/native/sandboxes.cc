@@ -23,10 +23,10 @@ Result<json::object> UsageView(Fleet& fleet, const SandboxRecord& record) {
     if (counted.insert(snapshot.saved.artifact).second) stored += snapshot.saved.stored_bytes;
   }
   const bool resident = sandbox && record.state == State::kRunning;
-  return json::object{{"cpuSeconds", std::chrono::duration<double>(record.usage.cpu).count()},
-                      {"residentGiBSeconds", record.usage.resident_mib_ms / 1024.0 / 1000},
-                      {"residentBytes", resident ? sandbox->meter().resident_bytes() : 0},
-                      {"storedBytes", stored}};
+  json::object view = MeteredView(record.usage);
+  view.insert({{"residentBytes", resident ? sandbox->meter().resident_bytes() : 0},
+               {"storedBytes", stored}});
+  return view;
 }
 
 json::object Summary(const SandboxRecord& record) {
@@ -49,8 +49,9 @@ json::object Summary(const SandboxRecord& record) {
 }
 
 Result<Response> Get(Fleet& fleet, Call& call) {
-  if (const auto sandbox = fleet.Find(call.id); sandbox && !sandbox->occupied()) sandbox->Measure();
-  const SandboxRecord record = TRY(FindRecord(fleet, call.id));
+  if (const auto sandbox = OwnSandbox(fleet, call, call.id); sandbox && !sandbox->occupied())
+    sandbox->Measure();
+  const SandboxRecord record = TRY(FindRecord(fleet, call));
   json::object view = Summary(record);
   view["usage"] = TRY(UsageView(fleet, record));
   return JsonResponse(200, std::move(view));
@@ -64,7 +65,7 @@ Result<Response> List(Fleet& fleet, Call& call) {
     return Fail(Code::kInvalidArgument, "'state' must be running, parked, idle, paused or ended");
   }
   return paging.Reply(
-      TRY(fleet.host().records.ListSandboxes(state, paging.Query())),
+      TRY(fleet.host().records.ListSandboxes(call.tenant, state, paging.Query())),
       [](const SandboxRecord& record) { return Position(record.started_at, record.id); }, Summary);
 }
 
@@ -97,28 +98,18 @@ Result<> ApplySettings(const json::object& body, SandboxRecord& record) {
 }
 
 Task<Result<Response>> Configure(Fleet& fleet, Call& call) {
-  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call));
   CO_TRY(co_await sandbox->Edit(std::bind_front(ApplySettings, std::cref(call.body))));
   co_return Get(fleet, call);
 }
 
 Result<Response> Events(Fleet& fleet, const Call& call, std::string_view series) {
-  const http::Target& target = call.exchange.target;
-  const int64_t after = TRY(QueryNumber(target, "after", 0, 0, INT64_MAX));
-  const int64_t limit = TRY(QueryNumber(target, "limit", 1000, 1, records::kMaxEvents));
-  TRY(FindRecord(fleet, call.id));
-  json::array events;
-  for (const records::Event& event : TRY(fleet.host().history.Of(series, after, limit))) {
-    json::object view = {
-        {"sequence", event.sequence}, {"time", FormatTime(event.at)}, {"kind", event.kind}};
-    view.insert(event.detail.begin(), event.detail.end());
-    events.push_back(std::move(view));
-  }
-  return JsonResponse(200, std::move(events));
+  TRY(FindRecord(fleet, call));
+  return EventsReply(fleet.host().history, call, series);
 }
 
 Task<Result<Response>> History(Fleet& fleet, Call& call) {
-  if (const auto sandbox = fleet.Find(call.id)) co_await sandbox->Survey();
+  if (const auto sandbox = OwnSandbox(fleet, call, call.id)) co_await sandbox->Survey();
   co_return Events(fleet, call, call.id);
 }
 
@@ -127,7 +118,7 @@ Result<Response> EgressLog(Fleet& fleet, Call& call) {
 }
 
 Result<Response> GetPassThrough(Fleet& fleet, Call& call) {
-  const auto& hosts = TRY(FindSandbox(fleet, call.id))->network().egress.pass_through;
+  const auto& hosts = TRY(FindSandbox(fleet, call))->network().egress.pass_through;
   return JsonResponse(200, json::object{{"hosts", json::array(hosts.begin(), hosts.end())}});
 }
 
@@ -135,7 +126,7 @@ Task<Result<Response>> SetPassThrough(Fleet& fleet, Call& call) {
   CO_TRY(CheckFields(call.body, {"hosts"}));
   const auto hosts = CO_TRY(Required<json::array>(call.body, "hosts"));
   CO_TRY(policy::ParsePatterns(call.body, "hosts"));
-  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call));
   CO_TRY(co_await sandbox->EditNetwork([&](const policy::Network& network) {
     json::object settings = network.settings;
     settings["passThroughHosts"] = hosts;
@@ -145,7 +136,7 @@ Task<Result<Response>> SetPassThrough(Fleet& fleet, Call& call) {
 }
 
 Result<Response> Snapshots(Fleet& fleet, Call& call) {
-  TRY(FindRecord(fleet, call.id));
+  TRY(FindRecord(fleet, call));
   json::array views;
   for (const SnapshotRecord& snapshot : TRY(fleet.host().records.SnapshotsOf(call.id))) {
     views.push_back(json::object{{"snapshotID", SnapshotId(snapshot)},
@@ -159,9 +150,9 @@ Result<Response> Snapshots(Fleet& fleet, Call& call) {
 
 Task<Result<Response>> RollBack(Fleet& fleet, Call& call) {
   CO_TRY(CheckFields(call.body, {"snapshotID", "memory"}));
-  const auto sandbox = CO_TRY(FindSandbox(fleet, call.id));
-  SnapshotRecord snapshot =
-      CO_TRY(FindSnapshot(fleet, CO_TRY(Required<std::string>(call.body, "snapshotID"))));
+  const auto sandbox = CO_TRY(FindSandbox(fleet, call));
+  SnapshotRecord snapshot = CO_TRY(
+      FindSnapshot(fleet, call.tenant, CO_TRY(Required<std::string>(call.body, "snapshotID"))));
   snapshot.saved.has_memory &= CO_TRY(OptionalOr<bool>(call.body, "memory", true));
   CO_TRY(co_await sandbox->RollBack(std::move(snapshot)));
   co_return Get(fleet, call);
@@ -182,17 +173,18 @@ Result<Response> Host(Fleet& fleet, Call&) {
 }  // namespace
 
 void AddSandboxRoutes(Router& router, Fleet& fleet) {
+  const auto routes = router.For(kRun);
   const auto all = std::ref(fleet);
-  router.Add("GET /berth/v1/host", std::bind_front(Host, all));
-  router.Add("GET /berth/v1/sandboxes", std::bind_front(List, all));
-  router.Add("GET /berth/v1/sandboxes/{id}", std::bind_front(Get, all));
-  router.Add("PATCH /berth/v1/sandboxes/{id}", std::bind_front(Configure, all));
-  router.Add("GET /berth/v1/sandboxes/{id}/history", std::bind_front(History, all));
-  router.Add("GET /berth/v1/sandboxes/{id}/egress", std::bind_front(EgressLog, all));
-  router.Add("GET /berth/v1/sandboxes/{id}/pass-through", std::bind_front(GetPassThrough, all));
-  router.Add("PUT /berth/v1/sandboxes/{id}/pass-through", std::bind_front(SetPassThrough, all));
-  router.Add("GET /berth/v1/sandboxes/{id}/snapshots", std::bind_front(Snapshots, all));
-  router.Add("POST /berth/v1/sandboxes/{id}/rollback", std::bind_front(RollBack, all));
+  router.For(kOperator).Add("GET /berth/v1/host", std::bind_front(Host, all));
+  routes.Add("GET /berth/v1/sandboxes", std::bind_front(List, all));
+  routes.Add("GET /berth/v1/sandboxes/{id}", std::bind_front(Get, all));
+  routes.Add("PATCH /berth/v1/sandboxes/{id}", std::bind_front(Configure, all));
+  routes.Add("GET /berth/v1/sandboxes/{id}/history", std::bind_front(History, all));
+  routes.Add("GET /berth/v1/sandboxes/{id}/egress", std::bind_front(EgressLog, all));
+  routes.Add("GET /berth/v1/sandboxes/{id}/pass-through", std::bind_front(GetPassThrough, all));
+  routes.Add("PUT /berth/v1/sandboxes/{id}/pass-through", std::bind_front(SetPassThrough, all));
+  routes.Add("GET /berth/v1/sandboxes/{id}/snapshots", std::bind_front(Snapshots, all));
+  routes.Add("POST /berth/v1/sandboxes/{id}/rollback", std::bind_front(RollBack, all));
 }
 
 }  // namespace berth::api::native

@@ -11,7 +11,7 @@ using records::SecretRecord;
 using secrets::Vault;
 
 Result<Response> Get(Records& records, Vault& vault, Call& call) {
-  const SecretRecord record = TRY(FindSecret(records, call.id));
+  const SecretRecord record = TRY(FindSecret(records, call));
   json::object view = SecretView(record, /*with_placeholder=*/true);
   const json::object fields = TRY(vault.Open(record)).Public();
   view.insert(fields.begin(), fields.end());
@@ -20,8 +20,8 @@ Result<Response> Get(Records& records, Vault& vault, Call& call) {
 
 // It always takes the value, so that nobody who lacks that can widen where it goes.
 Task<Result<Response>> Put(Records& records, Vault& vault, Call& call) {
-  const auto present = CO_TRY(records.FindSecret(Lower(call.id)));
-  SecretRecord record = present ? *present : CO_TRY(NewSecret(call.id, call.body));
+  const auto present = CO_TRY(records.FindSecret(call.tenant, Lower(call.id)));
+  SecretRecord record = present ? *present : CO_TRY(NewSecret(call, call.id));
   const bool randomized = !record.token.empty();
   if (CO_TRY(OptionalOr<bool>(call.body, "randomizedPlaceholder", randomized)) != randomized) {
     co_return Fail(Code::kInvalidArgument,
@@ -42,9 +42,10 @@ Task<Result<Response>> Put(Records& records, Vault& vault, Call& call) {
 }  // namespace
 
 void AddSecretRoutes(Router& router, Records& records, Vault& vault) {
-  router.Add("GET /berth/v1/secrets/{id}",
+  const auto routes = router.For(kSecrets);
+  routes.Add("GET /berth/v1/secrets/{id}",
              std::bind_front(Get, std::ref(records), std::ref(vault)));
-  router.Add("PUT /berth/v1/secrets/{id}",
+  routes.Add("PUT /berth/v1/secrets/{id}",
              std::bind_front(Put, std::ref(records), std::ref(vault)));
 }
 

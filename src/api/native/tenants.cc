@@ -1,0 +1,133 @@
+// Tenants, their quotas and their usage.
+#include "api/native/routes.h"
+#include "api/paging.h"
+
+namespace berth::api::native {
+namespace {
+
+using fleet::Fleet;
+using http::JsonResponse;
+using http::Response;
+using records::TenantRecord;
+
+constexpr size_t kMaxNameBytes = 64;
+
+void QuotaFields(auto& quota, auto visit) {
+  visit("sandboxes", quota.sandboxes);
+  visit("cpuCount", quota.vcpus);
+  visit("memoryMB", quota.memory_mib);
+  visit("storageMB", quota.storage_mib);
+  visit("createsPerMinute", quota.creates_per_minute);
+}
+
+json::object View(const TenantRecord& tenant) {
+  json::object quota;
+  QuotaFields(tenant.quota, [&](const char* name, int64_t most) {
+    quota[name] = most == 0 ? json::value() : most;
+  });
+  return {{"name", tenant.name}, {"createdAt", FormatTime(tenant.created_at)}, {"quota", quota}};
+}
+
+Result<TenantRecord> Find(records::Records& records, std::string_view name) {
+  auto tenant = TRY(records.tenants().Find(name));
+  if (!tenant) return Fail(Code::kNotFound, "tenant '{}' does not exist", name);
+  return std::move(*tenant);
+}
+
+// A field that is absent stays, and one that is null is lifted.
+Result<> ApplyQuota(const json::object& given, records::Quota& quota) {
+  TRY(CheckFields(given, {"sandboxes", "cpuCount", "memoryMB", "storageMB", "createsPerMinute"}));
+  Result<> applied;
+  QuotaFields(quota, [&](const char* name, int64_t& most) {
+    if (!given.contains(name)) return;
+    const auto parsed = ParseInteger(given, name, 0, 1, INT32_MAX);
+    most = parsed.value_or(most);
+    if (!parsed) applied = Failure(parsed.error());
+  });
+  return applied;
+}
+
+Task<Result<Response>> Put(records::Records& records, Call& call) {
+  if (!IsWord(call.id, "_-") || call.id != Lower(call.id) || call.id.size() > kMaxNameBytes) {
+    co_return Fail(Code::kInvalidArgument,
+                   "a tenant's name must be up to {} lower-case letters, digits, '_' and '-'",
+                   kMaxNameBytes);
+  }
+  CO_TRY(CheckFields(call.body, {"quota"}));
+  const auto present = CO_TRY(records.tenants().Find(call.id));
+  TenantRecord tenant = present.value_or(TenantRecord{call.id, Now()});
+  CO_TRY(ApplyQuota(CO_TRY(OptionalOr<json::object>(call.body, "quota")), tenant.quota));
+  CO_TRY(records.tenants().Put(tenant));
+  call.tenant = tenant.name;
+  call.audited = call.body;
+  CO_TRY(co_await records.Sync());
+  co_return JsonResponse(present ? 200 : 201, View(tenant));
+}
+
+Result<Response> Get(records::Records& records, Call& call) {
+  return JsonResponse(200, View(TRY(Find(records, call.id))));
+}
+
+Result<Response> List(records::Records& records, Call& call) {
+  const Paging paging = TRY(Paging::Parse(call.exchange.target));
+  return paging.Reply(
+      TRY(records.tenants().List(paging.Query())),
+      [](const TenantRecord& tenant) { return Position(tenant.created_at, tenant.name); }, View);
+}
+
+Task<Result<Response>> Delete(sandbox::Host& host, Call& call) {
+  const TenantRecord tenant = CO_TRY(Find(host.records, call.id));
+  if (tenant.name == records::kFirstTenant)
+    co_return Fail(Code::kInvalidArgument, "the first tenant cannot be deleted");
+  if (host.quotas.HoldingOf(tenant.name).sandboxes > 0) {  // Some may have no record yet.
+    co_return Fail(Code::kConflict, "tenant '{}' still has sandboxes", tenant.name);
+  }
+  CO_TRY(host.records.tenants().Delete(tenant.name));
+  CO_TRY(co_await host.records.Sync());
+  co_return Response{204};
+}
+
+Result<Response> Usage(Fleet& fleet, Call& call) {
+  sandbox::Host& host = fleet.host();
+  TRY(ActForNamedTenant(host.records, call));
+  const records::Totals totals = TRY(host.records.tenants().TotalsOf(call.tenant));
+  records::Usage usage = totals.of_ended;
+  int64_t live = 0;
+  for (const records::SandboxRecord* sandbox : fleet.Live(call.tenant)) {
+    usage.cpu += sandbox->usage.cpu;
+    usage.resident_mib_ms += sandbox->usage.resident_mib_ms;
+    ++live;
+  }
+  const sandbox::Holding& held = host.quotas.HoldingOf(call.tenant);
+  json::object view = MeteredView(usage);
+  view.insert({{"tenant", View(TRY(Find(host.records, call.tenant)))},
+               {"sandboxesCreated", totals.sandboxes},
+               {"sandboxes", held.sandboxes},
+               {"pausedSandboxes", std::max<int64_t>(live - held.sandboxes, 0)},
+               {"cpuCount", held.vcpus},
+               {"memoryMB", held.memory_mib},
+               {"storedBytes", TRY(host.quotas.StoredBytes(call.tenant))}});
+  return JsonResponse(200, std::move(view));
+}
+
+}  // namespace
+
+Result<> ActForNamedTenant(records::Records& records, Call& call) {
+  const auto name = call.exchange.target.Query("tenant");
+  if (!name || name == call.tenant) return {};
+  TRY(call.Require(kOperator));
+  call.tenant = TRY(Find(records, *name)).name;
+  return {};
+}
+
+void AddTenantRoutes(Router& router, Fleet& fleet) {
+  const auto records = std::ref(fleet.host().records);
+  const auto routes = router.For(kOperator);
+  routes.Add("GET /berth/v1/tenants", std::bind_front(List, records));
+  routes.Add("GET /berth/v1/tenants/{id}", std::bind_front(Get, records));
+  routes.Add("PUT /berth/v1/tenants/{id}", std::bind_front(Put, records));
+  routes.Add("DELETE /berth/v1/tenants/{id}", std::bind_front(Delete, std::ref(fleet.host())));
+  router.For(kRun | kBuild).Add("GET /berth/v1/usage", std::bind_front(Usage, std::ref(fleet)));
+}
+
+}  // namespace berth::api::native

@@ -1,0 +1,81 @@
+#include "sandbox/quotas.h"
+
+namespace berth::sandbox {
+
+using records::Quota;
+using records::SandboxRecord;
+
+Claim::Claim(Holding& holding, slot::Size size) : holding_(holding), size_(size) {
+  ++holding_.sandboxes;
+  holding_.vcpus += size_.vcpus;
+  holding_.memory_mib += size_.memory_mib;
+}
+
+Claim::~Claim() {
+  --holding_.sandboxes;
+  holding_.vcpus -= size_.vcpus;
+  holding_.memory_mib -= size_.memory_mib;
+  holding_.disk_bytes -= disk_bytes_;
+}
+
+Result<Quota> Quotas::QuotaOf(const std::string& tenant) {
+  const auto record = TRY(records_.tenants().Find(tenant));
+  if (!record) return Fail(Code::kUnauthenticated, "the tenant has been deleted");
+  return record->quota;
+}
+
+std::shared_ptr<Claim> Quotas::Adopt(const SandboxRecord& sandbox) {
+  return std::make_shared<Claim>(holdings_[sandbox.tenant], sandbox.shape.size);
+}
+
+Result<std::shared_ptr<Claim>> Quotas::ClaimAgain(const SandboxRecord& sandbox,
+                                                  std::shared_ptr<Claim> present) {
+  const slot::Size size = sandbox.shape.size;
+  if (present && present->size() == size) return present;
+  const slot::Size old = present ? present->size() : slot::Size();
+  const Quota quota = TRY(QuotaOf(sandbox.tenant));
+  const Holding& held = holdings_[sandbox.tenant];
+  const auto check = [](int64_t have, int64_t more, int64_t most,
+                        std::string_view what) -> Result<> {
+    if (most == 0 || more <= 0 || have + more <= most) return {};
+    // Harnesses wait out a 429 that has these words.
+    return Fail(Code::kResourceExhausted,
+                "this tenant has reached its maximum number of concurrent sandboxes: its quota is "
+                "{} {}, and it has {}",
+                most, what, have);
+  };
+  TRY(check(held.sandboxes, present ? 0 : 1, quota.sandboxes, "sandboxes"));
+  TRY(check(held.vcpus, int64_t{size.vcpus} - old.vcpus, quota.vcpus, "processors"));
+  TRY(check(held.memory_mib, int64_t{size.memory_mib} - old.memory_mib, quota.memory_mib,
+            "MiB of memory"));
+  return Adopt(sandbox);
+}
+
+Result<std::shared_ptr<Claim>> Quotas::ClaimNew(const SandboxRecord& sandbox) {
+  auto claim = TRY(ClaimAgain(sandbox));
+  TRY(CheckStorage(sandbox.tenant));
+  const int64_t most = TRY(QuotaOf(sandbox.tenant)).creates_per_minute;
+  if (most == 0) return claim;
+  const std::pair fresh(most, Rate(most, Clock::duration(1min) / most));
+  auto& entry = rates_.try_emplace(sandbox.tenant, fresh).first->second;
+  if (entry.first != most) entry = fresh;
+  if (entry.second.Take() == 0s) return claim;
+  return Fail(Code::kResourceExhausted, "this tenant has reached its quota of {} creates a minute",
+              most);
+}
+
+Result<int64_t> Quotas::StoredBytes(const std::string& tenant) {
+  return TRY(records_.tenants().StoredBytes(tenant)) + holdings_[tenant].disk_bytes;
+}
+
+Result<> Quotas::CheckStorage(const std::string& tenant) {
+  const int64_t most = TRY(QuotaOf(tenant)).storage_mib;
+  const int64_t stored = most == 0 ? 0 : TRY(StoredBytes(tenant)) >> 20;
+  if (most == 0 || stored < most) return {};
+  return Fail(
+      Code::kDiskFull,
+      "this tenant stores {} MiB, and its quota is {}; delete sandboxes, snapshots or templates",
+      stored, most);
+}
+
+}  // namespace berth::sandbox

@@ -1,0 +1,39 @@
+#include "server/seccomp.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+
+#include <thread>
+
+#include "support/testing.h"
+
+namespace berth::server {
+namespace {
+
+// Exits with the number of the first thing that is not as it should be.
+void Probe() {
+  Must(RestrictSystemCalls());
+  const auto refused = [](long returned) { return returned < 0 && errno == ENOSYS; };
+  bool threaded = false;
+  std::thread([&] { threaded = true; }).join();
+  const std::array outcomes = {
+      threaded,
+      socket(AF_INET, SOCK_STREAM, 0) >= 0,
+      refused(execl("/bin/false", "false", nullptr)),
+      refused(fork()),
+      refused(unshare(CLONE_NEWUTS)),
+      refused(ptrace(PTRACE_TRACEME)),
+      refused(socket(AF_UNIX, SOCK_STREAM, 0)),
+      refused(socket(AF_PACKET, SOCK_RAW, 0)),
+      mmap(nullptr, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED};
+  _exit(static_cast<int>(std::ranges::find(outcomes, false) - outcomes.begin()));
+}
+
+TEST(Seccomp, LeavesThreadsAndTcpButNoNewProgramProcessOrNamespace) {
+  EXPECT_EXIT(Probe(), testing::ExitedWithCode(9), "");
+}
+
+}  // namespace
+}  // namespace berth::server
