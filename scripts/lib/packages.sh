@@ -7,6 +7,12 @@ case $host in
   *) boost=1.83 ;;
 esac
 
+# clang-tidy 22 skips the system's headers, and so takes half the time.
+case $host in
+  debian-*) tidy=clang-tidy-22 ;;
+  *) tidy=clang-tidy-19 ;;
+esac
+
 build_packages=(
   # The template and runsc
   ca-certificates
@@ -72,6 +78,6 @@ test_packages=(
 
 lint_packages=(
   clang-format-19
-  clang-tidy-19
+  "$tidy"
   shellcheck
 )

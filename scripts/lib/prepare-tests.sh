@@ -15,12 +15,9 @@ prepare_venv() {
 
 # Installing the package would also start a registry on the host.
 unpack_registry() (
-  mkdir -p build/registry
-  cd build/registry
-  apt-get -qq update
-  apt-get -qq -o APT::Sandbox::User=root download docker-registry
-  dpkg-deb --extract docker-registry_*.deb .
-  rm docker-registry_*.deb
+  mkdir -p build/registry && cd build/registry && apt-get -qq update &&
+    apt-get -qq -o APT::Sandbox::User=root download docker-registry &&
+    dpkg-deb --extract docker-registry_*.deb . && rm docker-registry_*.deb
 )
 
 prepare_tests() {

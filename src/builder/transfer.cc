@@ -41,7 +41,8 @@ Task<Result<>> Allowance::Store(http::Connection& from, int file) {
   size_t unchecked = 0;
   for (std::string_view piece; !(piece = CO_TRY(co_await Read(from))).empty();) {
     CO_TRY(WriteAll(file, piece));
-    if ((unchecked += piece.size()) < kStrideBytes) continue;
+    unchecked += piece.size();
+    if (unchecked < kStrideBytes) continue;
     unchecked = 0;
     CO_TRY(CheckRoom(file));
     // The disk keeps pace, so the kernel never has to hold this thread back.

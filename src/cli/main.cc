@@ -9,6 +9,52 @@
 namespace berth::cli {
 namespace {
 
+void AddList(CLI::App* serve, const char* name, auto& list, const char* description) {
+  serve->add_option(name, list, description)->delimiter(',')->default_str("");
+}
+
+void AddNetworkOptions(CLI::App* serve, server::Settings& settings) {
+  serve->add_option("--domain", settings.domain,
+                    "What follows '<port>-<id>.' in a sandbox's host [localhost:PORT]");
+  CLI::Option* certificate =
+      serve->add_option("--tls-cert", settings.tls_certificate, "Your certificate chain, as PEM");
+  serve->add_option("--tls-key", settings.tls_key, "Its key, unless that is in the same file")
+      ->needs(certificate);
+  serve->add_option("--master-key-file", settings.master_key_file,
+                    "The keys that secrets are sealed with [master.key in the data folder]");
+  AddList(serve, "--egress-open", settings.egress_open,
+          "A closed range that sandboxes may reach, as a CIDR");
+  AddList(serve, "--egress-resolver", settings.egress_resolvers,
+          "A DNS server, as ADDRESS[:PORT] [those of /etc/resolv.conf]");
+  AddList(serve, "--egress-ca", settings.egress_cas,
+          "A file of further authorities to trust upstream");
+  serve
+      ->add_option("--egress-proxy", settings.egress_proxy,
+                   "An HTTP proxy for all outbound traffic, as http://[user:password@]host:port")
+      ->envname("BERTH_EGRESS_PROXY");
+  AddList(serve, "--egress-no-proxy", settings.egress_no_proxy,
+          "A range or host to reach without that proxy");
+}
+
+void AddTemplateOptions(CLI::App* serve, server::Settings& settings) {
+  AddList(serve, "--preload", settings.preload,
+          "A template to keep warm from the start, or 'none' [code-interpreter-v1]");
+  AddList(serve, "--registry-mirror", settings.registry_mirrors,
+          "Where to pull a registry's images, as [REGISTRY=]URL; docker.io's by default");
+  serve
+      ->add_option("--max-builds", settings.builds.builds_at_once,
+                   "Template builds that run at once")
+      ->check(CLI::Range(1, 100));
+  serve
+      ->add_option("--max-image-mib", settings.builds.max_image_mib,
+                   "The largest image or upload, unpacked")
+      ->check(CLI::Range(1, 1 << 20));
+  serve
+      ->add_option("--build-cache-mib", settings.builds.cache_mib,
+                   "Disk that cached build steps may take")
+      ->check(CLI::Range(0, 1 << 30));
+}
+
 CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
   CLI::App* serve = app.add_subcommand("serve", "Run the server in the foreground, as root");
   const CLI::Range vcpus(slot::kSmallest.vcpus, slot::kLargest.vcpus);
@@ -76,44 +122,8 @@ CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
       ->check(CLI::Range(1, 100'000));
   serve->add_option("--queue-seconds", settings.limits.queue_seconds, "How long a create may wait")
       ->check(CLI::Range(1, 600));
-  serve->add_option("--domain", settings.domain,
-                    "What follows '<port>-<id>.' in a sandbox's host [localhost:PORT]");
-  CLI::Option* certificate =
-      serve->add_option("--tls-cert", settings.tls_certificate, "Your certificate chain, as PEM");
-  serve->add_option("--tls-key", settings.tls_key, "Its key, unless that is in the same file")
-      ->needs(certificate);
-  serve->add_option("--master-key-file", settings.master_key_file,
-                    "The keys that secrets are sealed with [master.key in the data folder]");
-  const auto add_list = [&](const char* name, auto& list, const char* description) {
-    serve->add_option(name, list, description)->delimiter(',')->default_str("");
-  };
-  add_list("--egress-open", settings.egress_open,
-           "A closed range that sandboxes may reach, as a CIDR");
-  add_list("--egress-resolver", settings.egress_resolvers,
-           "A DNS server, as ADDRESS[:PORT] [those of /etc/resolv.conf]");
-  add_list("--egress-ca", settings.egress_cas, "A file of further authorities to trust upstream");
-  serve
-      ->add_option("--egress-proxy", settings.egress_proxy,
-                   "An HTTP proxy for all outbound traffic, as http://[user:password@]host:port")
-      ->envname("BERTH_EGRESS_PROXY");
-  add_list("--egress-no-proxy", settings.egress_no_proxy,
-           "A range or host to reach without that proxy");
-  add_list("--preload", settings.preload,
-           "A template to keep warm from the start, or 'none' [code-interpreter-v1]");
-  add_list("--registry-mirror", settings.registry_mirrors,
-           "Where to pull a registry's images, as [REGISTRY=]URL; docker.io's by default");
-  serve
-      ->add_option("--max-builds", settings.builds.builds_at_once,
-                   "Template builds that run at once")
-      ->check(CLI::Range(1, 100));
-  serve
-      ->add_option("--max-image-mib", settings.builds.max_image_mib,
-                   "The largest image or upload, unpacked")
-      ->check(CLI::Range(1, 1 << 20));
-  serve
-      ->add_option("--build-cache-mib", settings.builds.cache_mib,
-                   "Disk that cached build steps may take")
-      ->check(CLI::Range(0, 1 << 30));
+  AddNetworkOptions(serve, settings);
+  AddTemplateOptions(serve, settings);
   return serve;
 }
 

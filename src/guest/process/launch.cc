@@ -53,7 +53,7 @@ const char* PrepareChild(const Plan& plan) {
        syscall(SYS_setgid, user.gid) < 0 || syscall(SYS_setuid, user.uid) < 0)) {
     return "become the user";
   }
-  if (chdir(plan.program.directory.c_str()) < 0 && !(plan.program.at_home && chdir("/") == 0)) {
+  if (chdir(plan.program.directory.c_str()) < 0 && (!plan.program.at_home || chdir("/") < 0)) {
     return "enter the directory";
   }
   const sigset_t none{};
