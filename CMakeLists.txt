@@ -55,6 +55,7 @@ berth_component(ingress fleet)
 berth_component(api builder fleet)
 berth_component(server api ingress seccomp)
 berth_component(cli server)
+berth_embed(cli selftest)
 
 berth_program(berth cli)
 set_source_files_properties(src/cli/main.cc PROPERTIES

@@ -4,6 +4,7 @@
 
 #include "cli/image.h"
 #include "cli/run.h"
+#include "cli/selftest.h"
 #include "server/server.h"
 
 namespace berth::cli {
@@ -127,6 +128,29 @@ CLI::App* AddServe(CLI::App& app, server::Settings& settings) {
   return serve;
 }
 
+// Collects the options as words for the Python package.
+CLI::App* AddSelftest(CLI::App& app, std::vector<std::string>& words) {
+  CLI::App* selftest =
+      app.add_subcommand("selftest", "Check, as root, that this host's sandboxes are contained");
+  const auto add_choice = [&](const std::string& name, const char* description,
+                              const std::vector<std::string>& choices) {
+    const auto pass = [&words, name](const std::string& to) { words.push_back(name + "=" + to); };
+    selftest->add_option_function<std::string>(name, pass, description)
+        ->check(CLI::IsMember(choices));
+  };
+  const auto add_flag = [&](const char* name, const char* description) {
+    return selftest->add_flag_callback(
+        name, [&words, name] { words.emplace_back(name); }, description);
+  };
+  add_choice("--engine", "What runs the sandboxes [auto]", {"auto", "gvisor", "firecracker"});
+  add_choice("--only", "Run one family of checks",
+             {"host", "neighbours", "api", "egress", "secrets", "clones", "exhaustion"});
+  add_flag("--json", "Print the report as JSON");
+  // Hidden: it is for testing that the checks can fail.
+  add_flag("--unguarded", "")->group("");
+  return selftest;
+}
+
 Result<int> Main(int argc, char** argv) {
   CLI::App app("Berth runs untrusted code in sandboxes, for E2B's SDKs.", "berth");
   app.set_version_flag("--version", "berth " BERTH_VERSION);
@@ -161,7 +185,11 @@ Result<int> Main(int argc, char** argv) {
   load->add_option("file", file, "The archive; without it, standard input");
   load->footer("Example: docker save app:1 | berth image load app:1");
 
+  std::vector<std::string> selftest_options;
+  const CLI::App* selftest = AddSelftest(app, selftest_options);
+
   CLI11_PARSE(app, argc, argv);
+  if (*selftest) return Selftest(selftest_options);
   if (*load) return LoadImage(name, file);
   if (*run) return RunInNewSandbox(command);
   TRY(*serve ? server::Serve(settings) : server::Prune(settings.data_folder));

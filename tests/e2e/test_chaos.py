@@ -159,7 +159,7 @@ def assert_nothing_is_left(server):
     host = Host(server)
     assert host.settled_footprint(slots=0).network_namespaces == 2  # The server's and the helper's.
     assert {folder.name for folder in host.cgroups()} == {host.group}
-    eventually(lambda: len(server.artifacts("*")) == 3)  # The template's kit, image and snapshot.
+    eventually(lambda: len(server.artifacts("*")) == 4)  # The kit, two images and base's snapshot.
 
 
 @pytest.mark.heavy

@@ -242,7 +242,7 @@ class TestFullDisk:
         """A server whose data folder is a small file system, and a function that fills that."""
         server = new_server(linger_seconds=0)
         disk = server.home / "disk"
-        subprocess.run(["mkfs.ext4", "-q", "-m0", disk, "2G"], check=True, capture_output=True)
+        subprocess.run(["mkfs.ext4", "-q", "-m0", disk, "4G"], check=True, capture_output=True)
         server.data.mkdir()
         holder = subprocess.Popen(
             [*after(f"mount -o loop {disk} {server.data}"), "sh", "-c", "echo; read end"],

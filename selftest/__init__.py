@@ -1,0 +1,1 @@
+"""`berth selftest`: checks of the guards around a sandbox. See docs/selftest.md."""
