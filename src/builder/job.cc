@@ -113,8 +113,9 @@ Task<Result<>> Job::Advance(std::string label, json::array step, Make make) {
   }
   current_.key = key;
   current_.tenant = context_.tenant;
-  current_.used_at = used_at_ -=
-      1ms;  // A stage is of no use without those before it, so it goes first.
+  // A stage is of no use without those before it, so it counts as older and is evicted first.
+  used_at_ -= 1ms;
+  current_.used_at = used_at_;
   CO_TRY(cache.Put(current_));
   co_return cached ? Ok() : cache.Trim();
 }
