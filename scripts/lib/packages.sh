@@ -67,13 +67,13 @@ lab_packages=(
 
 test_packages=(
   curl
-  busybox-static
   libgmock-dev
   libgtest-dev
   librapidcheck-dev
   procps
   python3-venv
   runc
+  zstd
 )
 
 lint_packages=(

@@ -13,11 +13,13 @@ prepare_venv() {
   install_requirements tests/e2e/requirements.txt tests
 }
 
-# Installing the package would also start a registry on the host.
-unpack_registry() (
-  mkdir -p build/registry && cd build/registry && apt-get -qq update &&
-    apt-get -qq -o APT::Sandbox::User=root download docker-registry &&
-    dpkg-deb --extract docker-registry_*.deb . && rm docker-registry_*.deb
+# unpack PACKAGE...: installing them would start a registry on the host, and replace its busybox.
+unpack() (
+  rm -rf build/unpacked && mkdir build/unpacked && cd build/unpacked && apt-get -qq update &&
+    apt-get -qq -o APT::Sandbox::User=root download "$@" || exit
+  for package in *.deb; do
+    dpkg-deb --extract "$package" . && rm "$package" || exit
+  done
 )
 
 prepare_tests() {
@@ -29,7 +31,8 @@ prepare_tests() {
 
   locked_cmake --build build --target tests
 
-  refresh build/registry build/registry.stamp docker-registry unpack_registry
+  local packages=(busybox-static docker-registry)
+  refresh build/unpacked build/unpacked.stamp "${packages[*]}" unpack "${packages[@]}"
   prepare_venv
   local js=tests/e2e/js
   refresh "$js/node_modules" build/npm.stamp "$(digest "$js"/package{,-lock}.json)" \

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+from harness.settings import BUILD
+
 OCI = "application/vnd.oci.image"
 DOCKER = "application/vnd.docker"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -210,10 +212,11 @@ def ubuntu() -> Image:
 @cache
 def root_only() -> Image:
     """BusyBox and nothing else: no users, no /etc, no /tmp and no variables."""
-    applets = subprocess.check_output(["busybox", "--list"], text=True).split()
+    busybox = next(BUILD.glob("unpacked/**/bin/busybox"))
+    applets = subprocess.check_output([busybox, "--list"], text=True).split()
     return Image(settings={}).adding(
         folder("bin"),
-        file("bin/busybox", Path(shutil.which("busybox")).read_bytes(), 0o755),
+        file("bin/busybox", busybox.read_bytes(), 0o755),
         *(symlink(f"bin/{name}", "/bin/busybox") for name in applets if name != "busybox"),
     )
 

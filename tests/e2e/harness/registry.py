@@ -46,7 +46,7 @@ class Registry(ExitStack):
         }
         config.write_text(json.dumps({**settings, **more}))
         with log.open("wb") as output:
-            command = [BUILD / "registry/usr/bin/docker-registry", "serve", config]
+            command = [BUILD / "unpacked/usr/bin/docker-registry", "serve", config]
             process = subprocess.Popen(command, stdout=output, stderr=output)
         self.callback(process.wait)
         self.callback(process.kill)
