@@ -59,7 +59,7 @@ Task<> Builder::Tidy() {
     LogFailure(services_.uploads.Tidy(/*start=*/false));
     for (const BuildRecord& build :
          services_.library.records().UnfinishedBuilds().value_or(std::vector<BuildRecord>())) {
-      if (jobs_.contains(build.id) || Now() < build.created_at + kTimeToBegin) continue;
+      if (IsUnderWay(build.id) || Now() < build.created_at + kTimeToBegin) continue;
       LogFailure(RecordFailure(build, "its client never started it"));
     }
   }

@@ -5,6 +5,28 @@ namespace berth::sandbox {
 using records::Quota;
 using records::SandboxRecord;
 
+namespace {
+
+// `present` is the claim that the sandbox is about to give up, if it has one.
+Result<> CheckRoom(const Quota& quota, const Holding& held, slot::Size size, const Claim* present) {
+  const slot::Size old = present != nullptr ? present->size() : slot::Size();
+  const auto check = [](int64_t have, int64_t more, int64_t most,
+                        std::string_view what) -> Result<> {
+    if (most == 0 || more <= 0 || have + more <= most) return {};
+    // Harnesses wait out a 429 that has these words.
+    return Fail(Code::kResourceExhausted,
+                "this tenant has reached its maximum number of concurrent sandboxes: its quota is "
+                "{} {}, and it has {}",
+                most, what, have);
+  };
+  TRY(check(held.sandboxes, present != nullptr ? 0 : 1, quota.sandboxes, "sandboxes"));
+  TRY(check(held.vcpus, int64_t{size.vcpus} - old.vcpus, quota.vcpus, "processors"));
+  return check(held.memory_mib, int64_t{size.memory_mib} - old.memory_mib, quota.memory_mib,
+               "MiB of memory");
+}
+
+}  // namespace
+
 Claim::Claim(Holding& holding, slot::Size size) : holding_(holding), size_(size) {
   ++holding_.sandboxes;
   holding_.vcpus += size_.vcpus;
@@ -30,31 +52,18 @@ std::shared_ptr<Claim> Quotas::Adopt(const SandboxRecord& sandbox) {
 
 Result<std::shared_ptr<Claim>> Quotas::ClaimAgain(const SandboxRecord& sandbox,
                                                   std::shared_ptr<Claim> present) {
-  const slot::Size size = sandbox.shape.size;
-  if (present && present->size() == size) return present;
-  const slot::Size old = present ? present->size() : slot::Size();
-  const Quota quota = TRY(QuotaOf(sandbox.tenant));
-  const Holding& held = holdings_[sandbox.tenant];
-  const auto check = [](int64_t have, int64_t more, int64_t most,
-                        std::string_view what) -> Result<> {
-    if (most == 0 || more <= 0 || have + more <= most) return {};
-    // Harnesses wait out a 429 that has these words.
-    return Fail(Code::kResourceExhausted,
-                "this tenant has reached its maximum number of concurrent sandboxes: its quota is "
-                "{} {}, and it has {}",
-                most, what, have);
-  };
-  TRY(check(held.sandboxes, present ? 0 : 1, quota.sandboxes, "sandboxes"));
-  TRY(check(held.vcpus, int64_t{size.vcpus} - old.vcpus, quota.vcpus, "processors"));
-  TRY(check(held.memory_mib, int64_t{size.memory_mib} - old.memory_mib, quota.memory_mib,
-            "MiB of memory"));
+  if (present && present->size() == sandbox.shape.size) return present;
+  TRY(CheckRoom(TRY(QuotaOf(sandbox.tenant)), holdings_[sandbox.tenant], sandbox.shape.size,
+                present.get()));
   return Adopt(sandbox);
 }
 
 Result<std::shared_ptr<Claim>> Quotas::ClaimNew(const SandboxRecord& sandbox) {
-  auto claim = TRY(ClaimAgain(sandbox));
-  TRY(CheckStorage(sandbox.tenant));
-  const int64_t most = TRY(QuotaOf(sandbox.tenant)).creates_per_minute;
+  const Quota quota = TRY(QuotaOf(sandbox.tenant));
+  TRY(CheckRoom(quota, holdings_[sandbox.tenant], sandbox.shape.size, /*present=*/nullptr));
+  if (quota.storage_mib != 0) TRY(CheckStorage(sandbox.tenant));
+  auto claim = Adopt(sandbox);
+  const int64_t most = quota.creates_per_minute;
   if (most == 0) return claim;
   const std::pair fresh(most, Rate(most, Clock::duration(1min) / most));
   auto& entry = rates_.try_emplace(sandbox.tenant, fresh).first->second;

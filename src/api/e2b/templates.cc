@@ -51,10 +51,12 @@ Result<Response> ListBuilds(Fleet& fleet, bool described, Call& call) {
     return !admits("statuses", NameOf(build.status)) ||
            (call.exchange.target.Query("tags") && std::ranges::none_of(tags, wanted));
   });
-  json::object description = TRY(TemplateView(fleet, call.tenant, source));
-  const auto wrap = [&](json::array page) {
+  json::object description =
+      described ? TRY(TemplateView(fleet, call.tenant, source)) : json::object();
+  const auto wrap = [&](json::array page) -> json::value {
+    if (!described) return page;
     description["builds"] = std::move(page);
-    return described ? description : description.at("builds");
+    return std::move(description);
   };
   return paging.Reply(
       builds, [](const BuildRecord& build) { return Position(build.created_at, build.id); },
