@@ -16,7 +16,8 @@ add_compile_definitions(NDEBUG)
 link_libraries(fmt)
 
 # Only the end-to-end tests reach the API's routes and the code that puts the server together.
-file(GLOB unreached CONFIGURE_DEPENDS src/api/*/*.cc src/server/server.cc)
+file(GLOB unreached CONFIGURE_DEPENDS src/api/*/*.cc
+  src/server/maintenance.cc src/server/server.cc src/server/startup.cc)
 list(FILTER unreached EXCLUDE REGEX "/(create_request|list_query)\\.cc$")
 set_source_files_properties(${unreached} PROPERTIES HEADER_FILE_ONLY ON)
 

@@ -16,6 +16,7 @@
 #include "base/spawn.h"
 #include "cli/api_client.h"
 #include "cli/serve.h"
+#include "server/data_folder.h"
 
 namespace berth::cli {
 namespace {
@@ -34,7 +35,7 @@ Handler Interruptible(Handler handler) {
 }
 
 Result<fs::path> FolderOfRoot(const Arguments& arguments) {
-  if (geteuid() != 0) return Fail(Code::kPermissionDenied, "this needs root; run it with sudo");
+  TRY(server::RequireRoot());
   return fs::absolute(TRY(DataFolder(arguments)));
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/config.h"
 #include "http/server.h"
+#include "server/maintenance.h"
 #include "server/server.h"
 
 namespace berth::cli {

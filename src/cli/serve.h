@@ -1,4 +1,4 @@
-// `serve` and `prune`, and the server's settings for other commands on its host.
+// `serve`, `migrate` and `prune`, and the server's settings for other commands on its host.
 #pragma once
 
 #include "base/fd.h"
@@ -17,7 +17,7 @@ std::vector<Option> ServerOptions(const Words& names, const std::vector<Option>&
 
 // The options, over the file of --config or else the package's, over the defaults.
 Result<server::Settings> ServerSettings(const Arguments& arguments);
-// Its data folder, without the need for server/server.h.
+// Its data folder, without the need for server/settings.h.
 Result<fs::path> DataFolder(const Arguments& arguments);
 
 }  // namespace berth::cli

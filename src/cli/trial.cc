@@ -8,6 +8,8 @@
 
 #include "base/defer.h"
 #include "base/spawn.h"
+#include "server/maintenance.h"
+#include "server/server.h"
 
 namespace berth::cli {
 namespace {

@@ -1,7 +1,7 @@
 // Runs every check that a server makes as it starts, by starting one.
 #pragma once
 
-#include "server/server.h"
+#include "server/settings.h"
 
 namespace berth::cli {
 

@@ -61,6 +61,11 @@ Result<> CheckSafeToUse(const fs::path& path) {
 
 }  // namespace
 
+Result<> RequireRoot() {
+  if (geteuid() != 0) return Fail(Code::kPermissionDenied, "this needs root; run it with sudo");
+  return {};
+}
+
 Result<DataFolder> DataFolder::Lock(const fs::path& path) {
   std::error_code error;
   if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all);

@@ -14,6 +14,8 @@
 
 namespace berth::server {
 
+Result<> RequireRoot();
+
 class DataFolder {
  public:
   // Creates it if need be, and locks it for the life of this object.

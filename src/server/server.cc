@@ -2,8 +2,6 @@
 
 #include <sys/resource.h>
 
-#include <thread>
-
 #include "api/e2b/routes.h"
 #include "api/native/routes.h"
 #include "artifacts/bucket.h"
@@ -14,44 +12,12 @@
 #include "server/engine_choice.h"
 #include "server/membership.h"
 #include "server/readiness.h"
+#include "server/startup.h"
 #include "server/surroundings.h"
 #include "server/tls_front.h"
 
 namespace berth::server {
 namespace {
-
-constexpr const char* kRecordsFile = "/records.db";
-constexpr std::string_view kEngineSetting = "engine";
-constexpr std::string_view kMigratedSetting = "migrated";
-
-Result<> RequireRoot() {
-  if (geteuid() != 0) return Fail(Code::kPermissionDenied, "this needs root; run it with sudo");
-  return {};
-}
-
-Result<DataFolder> LockExisting(const fs::path& folder) {
-  TRY(RequireRoot());
-  if (fs::exists(folder / "lock")) return DataFolder::Lock(folder);
-  return Fail(Code::kNotFound, "{} is not a Berth data folder", folder.native());
-}
-
-// Has the helper claim the data folder's part of the host, and then drops root.
-Task<Result<records::Records>> Settle(const DataFolder& folder, engine::HelperClient& helper,
-                                      const SharedRecords* shared = nullptr) {
-  const std::string uid = CO_TRY(co_await helper.Call({slot::Verb::kClaim})).bytes;
-  CO_TRY(folder.Confine(ParseNumber<uid_t>(uid).value()));
-  if (shared == nullptr) co_return records::Records::Open(kRecordsFile);
-  // As a node, it would remove the files that only those records refer to.
-  if (fs::exists(kRecordsFile)) {
-    records::Records own = CO_TRY(records::Records::Open(kRecordsFile));
-    if (CO_TRY(own.Setting(kMigratedSetting)).empty() &&
-        !CO_TRY(own.tenants().KeysOf(records::kFirstTenant)).empty())
-      co_return Fail(
-          Code::kConflict,
-          "the data folder is a single machine's; run 'berth migrate' first, or give a new one");
-  }
-  co_return shared->Connect();
-}
 
 // What comes from the records, and may fail to.
 struct Foundations {
@@ -321,100 +287,7 @@ Task<Result<>> ServeWith(const Settings& settings, const DataFolder& folder,
   co_return co_await server->Run(std::move(listener), settings.engine);
 }
 
-Task<Result<>> MigrateWith(const Settings& settings, const DataFolder& folder,
-                           engine::HelperClient& helper) {
-  const Executor executor = co_await asio::this_coro::executor;
-  const SharedRecords destination = CO_TRY(SharedRecords::Read(settings));
-  const egress::Settings egress = CO_TRY(ReadEgress(settings));
-  const tls::Trust trust = CO_TRY(ReadTrust(settings));
-  records::Records records = CO_TRY(co_await Settle(folder, helper));
-  if (!CO_TRY(records.Setting(kMigratedSetting)).empty())
-    co_return Fail(Code::kConflict, "this data folder has been moved already");
-  const auto live = CO_TRY(records.LiveSandboxes());
-  if (std::ranges::contains(live, records::State::kRunning, &records::SandboxRecord::state))
-    co_return Fail(
-        Code::kConflict,
-        "some sandboxes still run; start the server, and stop it with SIGPWR to pause them");
-  records::Records shared = CO_TRY(destination.Connect());
-  if (!CO_TRY(shared.tenants().KeysOf(records::kFirstTenant)).empty())
-    co_return Fail(Code::kConflict, "the database is in use already; give an empty one");
-
-  CO_TRY(templates::DropRemakable(records.templates()));
-  const auto bucket =
-      CO_TRY(artifacts::Bucket::Open(executor, settings.bucket, records, egress, trust));
-  artifacts::Store store(executor, helper, records, bucket);
-  CO_TRY(co_await bucket->Claim());
-  CO_TRY(co_await store.PublishAll());
-  builder::Uploads uploads(executor, "/uploads", records, bucket.get(),
-                           settings.builds.max_image_bytes());
-  CO_TRY(co_await uploads.PublishAll());
-  co_await store.Drain();
-  CO_TRY(records.CopyInto(shared));
-  CO_TRY(co_await shared.Sync());
-  CO_TRY(records.SetSetting(kMigratedSetting, FormatTime(Now())));
-  CO_TRY(co_await records.Sync());
-  fmt::print(
-      "Moved everything, with {} sandboxes. Give each node this folder's master.key, and the API "
-      "key in its env.\n",
-      live.size());
-  co_return Ok();
-}
-
-Task<Result<>> PruneWith(const DataFolder& folder, engine::HelperClient& helper) {
-  auto records = co_await Settle(folder, helper);
-  // Even if the records are damaged, the slots can go.
-  engine::Slots slots(co_await asio::this_coro::executor, helper);
-  CO_TRY(co_await slots.Adopt({}));
-  if (!co_await slots.Drain()) co_return Fail(Code::kInternal, "some slots could not be removed");
-  if (!records) co_return Failure(records.error());
-  artifacts::Store store(co_await asio::this_coro::executor, helper, *records);
-  sandbox::Catalog catalog(*records, store);
-  const auto live = CO_TRY(records->LiveSandboxes());
-  const auto end = [&](const records::SandboxRecord& record) -> Result<> {
-    TRY(records->PutSandbox(sandbox::Ended(record, sandbox::kKilled)));
-    return catalog.Thin(record.id, 0);
-  };
-  Result<> ended;
-  for (const auto& record : live) ended = ended ? end(record) : ended;
-  co_await store.Drain();
-  CO_TRY(ended);
-  CO_TRY(templates::DropRemakable(records->templates()));
-  CO_TRY(co_await store.Sweep());
-  fmt::print("Ended {} sandboxes.\n", live.size());
-  if (CO_TRY(records->ArtifactsInUse()).empty()) {
-    CO_TRY(records->SetSetting(kEngineSetting, ""));  // Nothing of that engine is left.
-  } else {
-    fmt::print("Snapshots and templates are kept, in the data folder.\n");
-  }
-  co_return Ok();
-}
-
-// Runs a task that uses the helper, and then lets the helper tidy up.
-Result<> RunWith(engine::HelperClient& helper, Task<Result<>> task) {
-  // Never destroyed: the server's objects refer to it.
-  auto* loop = new asio::io_context(/*concurrency_hint=*/1);
-  std::optional<Result<>> outcome;
-  Run(*loop, StoreIn(outcome, std::move(task)));
-  helper.Stop();
-  return *outcome;
-}
-
 }  // namespace
-
-launch::Limits Settings::DefaultLimits() {
-  const int64_t memory_mib = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) >> 20;
-  // A launch spends part of its time waiting, so run more of them than there are processors.
-  return {.sandboxes = 3500,
-          .memory_mib = memory_mib / 10 * 8,
-          .launches = std::thread::hardware_concurrency() * 2};
-}
-
-// A relayed request takes a second descriptor, and sandboxes need the rest.
-size_t Settings::DefaultMaxConnections() {
-  rlimit descriptors{};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
-  return std::clamp<size_t>(descriptors.rlim_max / 4, 16, 10'000);
-}
 
 Result<> Serve(const Settings& settings) {
   SetLogFormat(settings.log_format == "json" ? LogFormat::kJson : LogFormat::kText);
@@ -429,20 +302,6 @@ Result<> Serve(const Settings& settings) {
   TRY(Check(setrlimit(RLIMIT_NOFILE, &descriptors), "raise the limit on descriptors"));
   auto helper = TRY(engine::HelperClient::Start(folder.path(), settings.helper));
   return RunWith(helper, ServeWith(settings, folder, helper, std::move(listener)));
-}
-
-Result<> Migrate(const Settings& settings) {
-  if (settings.cluster.database.empty())
-    return Fail(Code::kInvalidArgument, "give --database and --bucket");
-  const DataFolder folder = TRY(LockExisting(settings.data_folder));
-  auto helper = TRY(engine::HelperClient::Start(folder.path(), {}));
-  return RunWith(helper, MigrateWith(settings, folder, helper));
-}
-
-Result<> Prune(const fs::path& data_folder) {
-  const DataFolder folder = TRY(LockExisting(data_folder));
-  auto helper = TRY(engine::HelperClient::Start(folder.path(), {}));
-  return RunWith(helper, PruneWith(folder, helper));
 }
 
 }  // namespace berth::server

@@ -3,7 +3,7 @@
 
 #include "server/console.h"
 #include "server/data_folder.h"
-#include "server/server.h"
+#include "server/settings.h"
 
 namespace berth::server {
 
