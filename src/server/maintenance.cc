@@ -16,9 +16,9 @@ Result<DataFolder> LockExisting(const fs::path& folder) {
 Task<Result<>> MigrateWith(const Settings& settings, const DataFolder& folder,
                            engine::HelperClient& helper) {
   const Executor executor = co_await asio::this_coro::executor;
-  const SharedRecords destination = CO_TRY(SharedRecords::Read(settings));
   const egress::Settings egress = CO_TRY(ReadEgress(settings));
   const tls::Trust trust = CO_TRY(ReadTrust(settings));
+  const SharedRecords destination = CO_TRY(SharedRecords::Read(settings, trust));
   records::Records records = CO_TRY(co_await Settle(folder, helper));
   if (!CO_TRY(records.Setting(kMigratedSetting)).empty())
     co_return Fail(Code::kConflict, "this data folder has been moved already");

@@ -3,9 +3,9 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "artifacts/s3.h"
 #include "base/random.h"
 #include "crypto/digest.h"
-#include "server/surroundings.h"
 
 namespace berth::server {
 namespace {
@@ -14,13 +14,11 @@ constexpr const char* kDatabaseAuthority = "database-ca.pem";
 
 }  // namespace
 
-Result<SharedRecords> SharedRecords::Read(const Settings& settings) {
+Result<SharedRecords> SharedRecords::Read(const Settings& settings, const tls::Trust& trust) {
   if (settings.bucket.url.empty())
     return Fail(Code::kInvalidArgument, "database needs bucket; give both");
-  // Before the database is touched, and so is no longer empty.
-  if (getenv("AWS_ACCESS_KEY_ID") == nullptr || getenv("AWS_SECRET_ACCESS_KEY") == nullptr)
-    return Fail(Code::kInvalidArgument,
-                "bucket needs the variables AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+  // Only to check its settings, before anything is written to the database.
+  TRY(artifacts::S3::Open(settings.bucket, /*egress=*/{}, trust));
   SharedRecords shared;
   shared.url_ = settings.cluster.database;
   for (const char* name : {"resolv.conf", "hosts"})
@@ -39,7 +37,7 @@ Result<records::Records> SharedRecords::Connect() const {
 
 Result<std::optional<Membership>> Membership::Read(const Settings& settings,
                                                    const DataFolder& folder,
-                                                   std::string_view boot_id) {
+                                                   const Surroundings& surroundings) {
   const ClusterSettings& cluster = settings.cluster;
   if (cluster.database.empty()) {
     if (cluster.peer_listen.empty() && !cluster.drain_on_stop) return std::nullopt;
@@ -59,11 +57,11 @@ Result<std::optional<Membership>> Membership::Read(const Settings& settings,
   const std::string name = cluster.node.empty() ? host.nodename : cluster.node;
   if (!IsWord(name, "-_.") || name.size() > 253)
     return Fail(Code::kInvalidArgument, "node must be letters, digits, '-', '_' and '.'");
-  SharedRecords shared = TRY(SharedRecords::Read(settings));
+  SharedRecords shared = TRY(SharedRecords::Read(settings, surroundings.trust));
   UniqueFd listener = TRY(http::Listen(*endpoint));
   // Another machine with this name must not take these sandboxes for its own, and end them.
   const std::string place =
-      Hex(Sha256(std::string(boot_id) + folder.path().native())).substr(0, 12);
+      Hex(Sha256(surroundings.boot_id + folder.path().native())).substr(0, 12);
   std::string address =
       fmt::format("{}:{}", cluster.peer_listen.substr(0, cluster.peer_listen.rfind(':')),
                   http::LocalEndpoint(listener.get()).port());

@@ -4,13 +4,14 @@
 #include "records/records.h"
 #include "server/data_folder.h"
 #include "server/settings.h"
+#include "server/surroundings.h"
 
 namespace berth::server {
 
 // Where the shared records are.
 class SharedRecords {
  public:
-  static Result<SharedRecords> Read(const Settings& settings);
+  static Result<SharedRecords> Read(const Settings& settings, const tls::Trust& trust);
   // In the server's own root folder.
   Result<records::Records> Connect() const;
 
@@ -22,7 +23,7 @@ class SharedRecords {
 struct Membership {
   // Nothing without a database.
   static Result<std::optional<Membership>> Read(const Settings& settings, const DataFolder& folder,
-                                                std::string_view boot_id);
+                                                const Surroundings& surroundings);
 
   SharedRecords records;
   std::string node;

@@ -257,7 +257,7 @@ Task<Result<>> ServeWith(const Settings& settings, const DataFolder& folder,
                          engine::HelperClient& helper, UniqueFd listener) {
   const http::Endpoint endpoint = http::LocalEndpoint(listener.get());
   Surroundings surroundings = CO_TRY(Surroundings::Read(settings, folder, endpoint));
-  auto membership = CO_TRY(Membership::Read(settings, folder, surroundings.boot_id));
+  auto membership = CO_TRY(Membership::Read(settings, folder, surroundings));
   const std::string typed =
       settings.api_key_file.empty() ? "" : CO_TRY(ReadTyped(settings.api_key_file));
   std::optional<std::string> given;
