@@ -37,6 +37,14 @@ std::string UrlOf(const http::Endpoint& listening) {
   return fmt::format("http://{}:{}", address.to_string(), listening.port());
 }
 
+// Replaces any earlier draft. It is synced, since it is to become the only copy of a key.
+Result<> WriteDraft(const fs::path& draft, std::string_view text) {
+  fs::remove(draft);
+  const UniqueFd file = TRY(Open(draft, O_WRONLY | O_CREAT | O_EXCL));
+  TRY(WriteAll(file.get(), text));
+  return Check(fsync(file.get()), "sync {}", draft.native());
+}
+
 // The helper runs programs from the folder as root, and the server replaces some names in it.
 Result<> CheckSafeToUse(const fs::path& path) {
   struct stat status{};
@@ -87,17 +95,12 @@ Result<std::string> DataFolder::DraftEnv(const http::Endpoint& listening, std::s
     return Fail(Code::kInvalidArgument,
                 "api-key-file must hold 'e2b_' and 40 lower-case hexadecimal digits");
   std::string key = given.value_or(KeyIn(path_ / "env").value_or(NewApiKey()));
-  const fs::path draft = path_ / "env.new";
-  fs::remove(draft);
-  const UniqueFd file = TRY(Open(draft, O_WRONLY | O_CREAT | O_EXCL));
-  TRY(WriteAll(file.get(), fmt::format("export E2B_API_URL={0}\n"
-                                       "export E2B_SANDBOX_URL={0}\n"
-                                       "export E2B_VOLUME_API_URL={0}\n"
-                                       "export E2B_DOMAIN={1}\n"
-                                       "{2}{3}\n",
-                                       UrlOf(listening), domain, kKeyLine, key)));
-  // It will replace the only copy of the key.
-  TRY(Check(fsync(file.get()), "sync {}", draft.native()));
+  TRY(WriteDraft(path_ / "env.new", fmt::format("export E2B_API_URL={0}\n"
+                                                "export E2B_SANDBOX_URL={0}\n"
+                                                "export E2B_VOLUME_API_URL={0}\n"
+                                                "export E2B_DOMAIN={1}\n"
+                                                "{2}{3}\n",
+                                                UrlOf(listening), domain, kKeyLine, key)));
   return key;
 }
 
@@ -109,10 +112,7 @@ Result<fs::path> DataFolder::MasterKeyFile() const {
                 file.native());
   }
   const fs::path draft = path_ / "master.key.new";
-  fs::remove(draft);
-  const UniqueFd written = TRY(Open(draft, O_WRONLY | O_CREAT | O_EXCL));
-  TRY(WriteAll(written.get(), Hex(RandomBytes(32)) + "\n"));
-  TRY(Check(fsync(written.get()), "sync {}", draft.native()));
+  TRY(WriteDraft(draft, Hex(RandomBytes(32)) + "\n"));
   fs::rename(draft, file);
   TRY(Check(fsync(TRY(Open(path_, O_RDONLY)).get()), "sync {}", path_.native()));
   return file;
