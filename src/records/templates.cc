@@ -101,6 +101,11 @@ Result<std::vector<BuildRecord>> Templates::UnfinishedBuilds() {
   return database_.Select<BuildRecord>("builds WHERE status < ?", BuildStatus::kReady);
 }
 
+Result<std::vector<BuildRecord>> Templates::UnfinishedBuildsOf(std::string_view template_id) {
+  return database_.Select<BuildRecord>("builds WHERE template_id = ? AND status < ?", template_id,
+                                       BuildStatus::kReady);
+}
+
 Result<> Templates::FailBuildsOf(std::string_view owner, std::string_view reason) {
   return database_.Execute(
       "UPDATE builds SET status = ?, reason = ?, updated_at_ms = ? WHERE owner = ? AND status < ?",

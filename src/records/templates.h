@@ -30,9 +30,10 @@ class Templates {
   Result<std::vector<BuildRecord>> BuildsOf(std::string_view template_id, const PageQuery& page);
   Result<int64_t> CountBuilds(std::string_view template_id, BuildStatus status);
   Result<std::vector<BuildRecord>> UnfinishedBuilds();
-  // With its log.
+  Result<std::vector<BuildRecord>> UnfinishedBuildsOf(std::string_view template_id);
   // Those that the node had not finished.
   Result<> FailBuildsOf(std::string_view owner, std::string_view reason);
+  // With its log.
   Result<> DeleteBuild(std::string_view id);
 
   Result<> SetTags(const BuildRecord& build, const std::vector<std::string>& tags);

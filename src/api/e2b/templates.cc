@@ -166,13 +166,10 @@ Task<Result<Response>> Delete(Fleet& fleet, builder::Builder& builder, Call& cal
                    "this would delete every tag; give the name alone, or remove the tag '{}'", tag);
   }
   CO_TRY(CheckUnused(fleet, source.id));
-  if (call.cluster != nullptr) {
-    for (const auto& build : CO_TRY(fleet.library().records().UnfinishedBuilds())) {
-      if (build.template_id == source.id && !build.owner.empty() &&
-          build.owner != fleet.host().node)
-        co_return Fail(Code::kConflict, "build '{}' is under way on another node; cancel it first",
-                       build.id);
-    }
+  for (const auto& build : CO_TRY(fleet.library().records().UnfinishedBuildsOf(source.id))) {
+    if (!build.owner.empty() && build.owner != fleet.host().node)
+      co_return Fail(Code::kConflict, "build '{}' is under way on another node; cancel it first",
+                     build.id);
   }
   co_await builder.CancelAllOf(source.id);
   CO_TRY(co_await fleet.library().Delete(source));
