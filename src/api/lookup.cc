@@ -38,27 +38,4 @@ std::string SnapshotId(const records::SnapshotRecord& snapshot) {
                                : std::string(templates::kTeam) + snapshot.name;
 }
 
-Result<int64_t> ParseInteger(const json::object& body, std::string_view field,
-                             std::optional<int64_t> fallback, int64_t least, int64_t most) {
-  if (fallback && !TRY(Optional<int64_t>(body, field))) return *fallback;
-  const int64_t number = TRY(Required<int64_t>(body, field));
-  if (number < least || number > most) {
-    return Fail(Code::kInvalidArgument, "'{}' must be from {} to {}", field, least, most);
-  }
-  return number;
-}
-
-Result<std::chrono::seconds> ParseSeconds(const json::object& body, std::string_view field,
-                                          std::optional<int64_t> fallback, int64_t least) {
-  return std::chrono::seconds(TRY(ParseInteger(body, field, fallback, least, kMaxSeconds)));
-}
-
-json::value SecondsOrNull(std::chrono::seconds seconds) {
-  return seconds == 0s ? json::value() : json::value(seconds.count());
-}
-
-json::value TimeOrNull(std::optional<Time> time) {
-  return time && time != records::kNever ? json::value(FormatTime(*time)) : json::value();
-}
-
 }  // namespace berth::api

@@ -1,12 +1,10 @@
-// Finding what a call names, and reading the fields that several calls share.
+// Finding what a call names.
 #pragma once
 
 #include "api/router.h"
 #include "fleet/fleet.h"
 
 namespace berth::api {
-
-inline constexpr int64_t kMaxSeconds = std::numeric_limits<int32_t>::max();
 
 // To each of these, what is another tenant's does not exist.
 
@@ -23,15 +21,5 @@ Result<records::SnapshotRecord> FindSnapshot(fleet::Fleet& fleet, std::string_vi
                                              std::string_view reference);
 // What users call it by.
 std::string SnapshotId(const records::SnapshotRecord& snapshot);
-
-// Without a fallback the field is required. The fallback need not be in range.
-Result<int64_t> ParseInteger(const json::object& body, std::string_view field,
-                             std::optional<int64_t> fallback, int64_t least, int64_t most);
-Result<std::chrono::seconds> ParseSeconds(const json::object& body, std::string_view field,
-                                          std::optional<int64_t> fallback, int64_t least);
-
-// Null for a zero duration, which means never.
-json::value SecondsOrNull(std::chrono::seconds seconds);
-json::value TimeOrNull(std::optional<Time> time);
 
 }  // namespace berth::api

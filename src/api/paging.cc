@@ -1,16 +1,8 @@
 #include "api/paging.h"
 
-namespace berth::api {
+#include "api/fields.h"
 
-Result<int64_t> QueryNumber(const http::Target& target, std::string_view name, int64_t fallback,
-                            int64_t least, int64_t most) {
-  const auto text = target.Query(name);
-  const auto number = text ? ParseNumber<int64_t>(*text) : fallback;
-  if (!number || *number < least || *number > most) {
-    return Fail(Code::kInvalidArgument, "'{}' must be from {} to {}", name, least, most);
-  }
-  return *number;
-}
+namespace berth::api {
 
 Result<Paging> Paging::Parse(const http::Target& target) {
   Paging paging;

@@ -36,8 +36,4 @@ struct Paging {
   std::optional<Position> after;  // The last of the previous page.
 };
 
-// A whole number among the query's parameters.
-Result<int64_t> QueryNumber(const http::Target& target, std::string_view name, int64_t fallback,
-                            int64_t least, int64_t most);
-
 }  // namespace berth::api

@@ -2,7 +2,6 @@
 #include "api/e2b/routes.h"
 #include "api/e2b/template_views.h"
 #include "api/events.h"
-#include "api/paging.h"
 #include "base/random.h"
 #include "crypto/digest.h"
 

@@ -1,7 +1,6 @@
 // Metrics, and a sandbox's history in the form of E2B's logs.
 #include "api/e2b/routes.h"
 #include "api/events.h"
-#include "api/paging.h"
 
 namespace berth::api::e2b {
 namespace {

@@ -1,6 +1,7 @@
 // E2B's control API.
 #pragma once
 
+#include "api/fields.h"
 #include "api/lookup.h"
 #include "api/router.h"
 #include "builder/builder.h"

@@ -1,6 +1,7 @@
 #include "api/e2b/views.h"
 
-#include "api/lookup.h"
+#include "api/fields.h"
+#include "sandbox/lifecycle.h"
 #include "wire/guest.h"
 
 namespace berth::api::e2b {

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include "api/events.h"
-#include "api/paging.h"
 
 namespace berth::api::native {
 

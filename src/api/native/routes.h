@@ -1,6 +1,7 @@
 // Berth's own API, under /berth/v1. docs/openapi.yaml describes it.
 #pragma once
 
+#include "api/fields.h"
 #include "api/lookup.h"
 #include "api/router.h"
 #include "builder/builder.h"
