@@ -121,18 +121,12 @@ class Builds {
 
   Result<Response> Logs(Call& call) {
     const http::Target& target = call.exchange.target;
-    const bool backward = target.Query("direction") == "backward";
-    const size_t limit = TRY(QueryNumber(target, "limit", 100, 0, kEntriesPerReply));
-    const int64_t cursor =
-        TRY(QueryNumber(target, "cursor", backward ? INT64_MAX : 0, 0, INT64_MAX));
-    const auto wanted = [&](const records::Event& event) {
-      const int64_t at = event.at.time_since_epoch().count();
-      return backward ? at <= cursor : at >= cursor;
-    };
+    EventQuery query = TRY(EventQuery::Parse(target, "cursor"));
+    query.limit = TRY(QueryNumber(target, "limit", 100, 0, kEntriesPerReply));
     const BuildRecord build = TRY(Find(call));
     json::array entries;
     for (const records::Event& event :
-         TRY(SelectEvents(fleet_.host().history, build.id, {0, limit, backward, wanted}))) {
+         TRY(SelectEvents(fleet_.host().history, build.id, std::move(query)))) {
       entries.push_back(EntryView(event));
     }
     return JsonResponse(200, json::object{{"logs", std::move(entries)}});

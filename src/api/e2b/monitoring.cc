@@ -92,21 +92,19 @@ Result<size_t> Severity(std::string_view level) {
 // `from` names the parameter that holds the time to start at, in milliseconds.
 Task<Result<json::array>> LogEntries(Fleet& fleet, const Call& call, std::string_view from) {
   const http::Target& target = call.exchange.target;
-  const bool backward = target.Query("direction") == "backward";
-  const int64_t start = CO_TRY(QueryNumber(target, from, backward ? kLatest : 0, 0, kLatest));
-  const size_t limit = CO_TRY(QueryNumber(target, "limit", 1000, 0, records::kMaxEvents));
+  EventQuery query = CO_TRY(EventQuery::Parse(target, from));
+  query.limit = CO_TRY(QueryNumber(target, "limit", 1000, 0, records::kMaxEvents));
   const size_t least = CO_TRY(Severity(target.Query("level").value_or("debug")));
   if (const auto sandbox = OwnSandbox(fleet, call, call.id)) co_await sandbox->Survey();
   CO_TRY(FindRecord(fleet, call));
   const std::string_view search = target.Query("search").value_or("");
-  const auto wanted = [&](const records::Event& event) {
-    const int64_t at = event.at.time_since_epoch().count();
-    return (backward ? at <= start : at >= start) && Severity(LevelOf(event)).value() >= least &&
+  query.wanted = [&](const records::Event& event) {
+    return Severity(LevelOf(event)).value() >= least &&
            (search.empty() || LogEntry(event)["message"].get_string().find(search) != search.npos);
   };
   json::array entries;
   for (const records::Event& event :
-       CO_TRY(SelectEvents(fleet.host().history, call.id, {0, limit, backward, wanted}))) {
+       CO_TRY(SelectEvents(fleet.host().history, call.id, std::move(query)))) {
     entries.push_back(LogEntry(event));
   }
   co_return entries;
