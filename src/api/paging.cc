@@ -4,6 +4,11 @@
 
 namespace berth::api {
 
+void AddNextToken(http::Response& response, std::pair<Time, std::string_view> last) {
+  const auto& [time, id] = last;
+  response.headers.Add("X-Next-Token", fmt::format("{}-{}", time.time_since_epoch().count(), id));
+}
+
 Result<Paging> Paging::Parse(const http::Target& target) {
   Paging paging;
   paging.limit = TRY(QueryNumber(target, "limit", 100, 1, 100));

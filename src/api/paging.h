@@ -10,6 +10,9 @@ namespace berth::api {
 
 using Position = std::pair<Time, std::string>;
 
+// Says that more rows follow `last`.
+void AddNextToken(http::Response& response, std::pair<Time, std::string_view> last);
+
 struct Paging {
   static Result<Paging> Parse(const http::Target& target);
   // Asks for one more than the limit, which tells whether there is a next page.
@@ -24,11 +27,7 @@ struct Paging {
       page.push_back(view(row));
     }
     http::Response response = http::JsonResponse(200, wrap(std::move(page)));
-    if (rows.size() > limit) {
-      const auto [time, id] = position_of(rows[limit - 1]);
-      response.headers.Add("X-Next-Token",
-                           fmt::format("{}-{}", time.time_since_epoch().count(), id));
-    }
+    if (rows.size() > limit) AddNextToken(response, position_of(rows[limit - 1]));
     return response;
   }
 

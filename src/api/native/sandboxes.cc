@@ -96,17 +96,16 @@ bool Mentions(const SandboxRecord& record, std::string_view lower_text) {
 Result<Response> List(Fleet& fleet, Call& call) {
   const Paging paging = TRY(Paging::Parse(call.exchange.target));
   const std::string text = Lower(call.exchange.target.Query("search").value_or(""));
-  Paging looked_at = paging;
-  if (!text.empty()) looked_at.limit = kMaxSearchedAtOnce;
-  const auto rows = TRY(Newest(fleet, call, looked_at.Query()));
+  const Paging searched{text.empty() ? paging.limit : kMaxSearchedAtOnce, paging.after};
+  const auto rows = TRY(Newest(fleet, call, searched.Query()));
   json::array found;
-  for (size_t i = 0; i < std::min(rows.size(), looked_at.limit); ++i) {
-    if (Mentions(rows[i], text)) found.push_back(Summary(rows[i]));
-    if (found.size() == paging.limit) looked_at.limit = i + 1;
+  size_t seen = 0;
+  for (; seen < std::min(rows.size(), searched.limit) && found.size() < paging.limit; ++seen) {
+    if (Mentions(rows[seen], text)) found.push_back(Summary(rows[seen]));
   }
-  return looked_at.Reply(
-      rows, PositionOf, [](const SandboxRecord&) { return nullptr; },
-      [&](const json::array&) { return std::move(found); });
+  Response response = JsonResponse(200, std::move(found));
+  if (seen < rows.size()) AddNextToken(response, PositionOf(rows[seen - 1]));
+  return response;
 }
 
 // A field that is absent stays, and one that is null is turned off.
