@@ -78,10 +78,6 @@ Result<int> Ls(Api& api, const Arguments& arguments) {
   return 0;
 }
 
-Result<std::string> SandboxPath(Api& api, const Arguments& arguments) {
-  return PathOf("/berth/v1/sandboxes/", TRY(WholeId(api, arguments.Text("sandbox"))));
-}
-
 Result<int> Snapshots(Api& api, const Arguments& arguments) {
   if (!arguments.Has("sandbox")) {
     PrintList(arguments, TRY(api.List("/snapshots")), {{"SNAPSHOT", "/snapshotID"}});

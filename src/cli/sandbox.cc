@@ -165,6 +165,10 @@ Result<std::string> WholeId(Api& api, const std::string& start) {
   return Fail(Code::kInvalidArgument, "several ids start with '{}'; give more of it", start);
 }
 
+Result<std::string> SandboxPath(Api& api, const Arguments& arguments) {
+  return PathOf("/berth/v1/sandboxes/", TRY(WholeId(api, arguments.Text("sandbox"))));
+}
+
 Process Process::Of(const Words& words, std::string user, std::string workdir) {
   Process process{launch::Command::Login(words.size() == 1 ? words.front() : "exec \"$@\"",
                                          std::move(user), std::move(workdir))};

@@ -18,6 +18,8 @@ Result<json::object> Pairs(const Arguments& arguments, std::string_view option);
 
 // The id of the one live sandbox that starts so, or else the same text.
 Result<std::string> WholeId(Api& api, const std::string& start);
+// The path in Berth's own API of the sandbox that kSandbox names.
+Result<std::string> SandboxPath(Api& api, const Arguments& arguments);
 
 struct Process {
   // A single word is a line for bash, and more are a program and its arguments.

@@ -19,13 +19,17 @@ Result<> Written(archive* writer, ssize_t status) {
   return FailWithErrno(archive_errno(writer), "write the archive");
 }
 
+// Says so if the file is of a kind that is not copied.
+bool LeaveOut(mode_t mode, std::string_view name) {
+  if (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) return false;
+  Complain(fmt::format("left out {}, which is not a file, a folder or a link", name));
+  return true;
+}
+
 Result<> Add(archive* writer, const fs::path& path, const std::string& name, Progress& progress) {
   struct stat status;
   TRY(Check(lstat(path.c_str(), &status), "cannot read {}", path.string()));
-  if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode)) {
-    Complain(fmt::format("left out {}, which is not a file, a folder or a link", path.string()));
-    return {};
-  }
+  if (LeaveOut(status.st_mode, path.native())) return {};
   const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
                                                                        archive_entry_free);
   archive_entry_set_pathname(entry.get(), name.c_str());
@@ -59,10 +63,7 @@ Result<UniqueFd> OpenParent(int folder, const fs::path& path) {
 
 Result<> Place(int folder, const guest::Member& member) {
   if (member.path.empty()) return {};
-  if (member.mode != 0 && !S_ISREG(member.mode) && !S_ISDIR(member.mode) && !S_ISLNK(member.mode)) {
-    Complain(fmt::format("left out {}, which is not a file, a folder or a link", member.path));
-    return {};
-  }
+  if (member.mode != 0 && LeaveOut(member.mode, member.path)) return {};
   const UniqueFd parent = TRY(OpenParent(folder, member.path));
   const fs::path leaf = fs::path(member.path).filename();
   const std::string step = "cannot write " + member.path;

@@ -70,9 +70,7 @@ Result<int> ListTenants(Api& api, const Arguments& arguments) {
 Result<int> ShowUsage(Api& api, const Arguments& arguments) {
   const json::value usage =
       arguments.Has("sandbox")
-          ? At(TRY(api.Call("GET", PathOf("/berth/v1/sandboxes/",
-                                          TRY(WholeId(api, arguments.Text("sandbox")))))),
-               "/usage")
+          ? At(TRY(api.Call("GET", TRY(SandboxPath(api, arguments)))), "/usage")
           : TRY(api.Call("GET", "/berth/v1/usage"));
   if (arguments.Has("json")) {
     PrintJson(usage);
