@@ -48,6 +48,16 @@ json::object FieldsGiven(const Arguments& arguments, const std::vector<Field>& f
   return object;
 }
 
+Result<json::value> NamingOptions(const std::vector<Field>& fields, Result<json::value> reply) {
+  if (reply) return reply;
+  std::string& message = reply.error().message;
+  for (const auto& [field, option] : fields) {
+    const std::string quoted = fmt::format("'{}'", field);
+    if (message.starts_with(quoted)) message.replace(0, quoted.size(), "--" + option.name());
+  }
+  return reply;
+}
+
 std::vector<Option> OptionsOf(const std::vector<Field>& fields, std::vector<Option> before) {
   for (const Field& field : fields) before.push_back(field.option);
   return before;

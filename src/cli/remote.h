@@ -20,6 +20,8 @@ struct Field {
   Option option;
 };
 json::object FieldsGiven(const Arguments& arguments, const std::vector<Field>& fields);
+// If the server's refusal starts with the name of one of the fields, puts its option there instead.
+Result<json::value> NamingOptions(const std::vector<Field>& fields, Result<json::value> reply);
 std::vector<Option> OptionsOf(const std::vector<Field>& fields, std::vector<Option> before = {});
 
 // Calls `act` for each name, and prints those for which it worked. Gives the exit code.

@@ -21,6 +21,7 @@ std::vector<Field> CreateFields(std::string default_template) {
       {"memoryMB", {.form = "--memory MIB", .help = "Memory", .range = {{1, INT32_MAX}}}}};
 }
 
+const Option kMetadata{"--metadata KEY=VALUE...", "A label to find it by"};
 const Field kAllow{"allowOut", {"--allow HOST...", "Let it reach only these hosts and ranges"}};
 
 json::object TerminalSize() {
@@ -135,7 +136,7 @@ std::vector<Option> CreateOptions(std::string default_template, std::vector<Opti
   auto options = OptionsOf(CreateFields(std::move(default_template)), std::move(before));
   options.insert(options.end(), {TimeoutOption(),
                                  kEnv,
-                                 {"--metadata KEY=VALUE...", "A label to find it by"},
+                                 kMetadata,
                                  kAllow.option,
                                  {"--no-internet", "Let it reach nothing"},
                                  kTenant});
@@ -180,7 +181,8 @@ Process Process::Of(const Words& words, std::string user, std::string workdir) {
 }
 
 Result<Sandbox> Sandbox::Create(Api& api, const Arguments& arguments) {
-  json::object request = FieldsGiven(arguments, CreateFields(arguments.Text("template")));
+  std::vector<Field> fields = CreateFields(arguments.Text("template"));
+  json::object request = FieldsGiven(arguments, fields);
   request.insert({{"timeout", FirstTimeout(arguments)},
                   {"envVars", TRY(Pairs(arguments, "env"))},
                   {"metadata", TRY(Pairs(arguments, "metadata"))}});
@@ -189,8 +191,9 @@ Result<Sandbox> Sandbox::Create(Api& api, const Arguments& arguments) {
     network["denyOut"].emplace_array().emplace_back("0.0.0.0/0");
     request["network"] = std::move(network);
   }
+  fields.insert(fields.end(), {{"envVars", kEnv}, {"metadata", kMetadata}, kAllow});
   const Progress progress("Starting a sandbox");
-  Sandbox sandbox(api, TRY(api.Call("POST", "/v2/sandboxes", request)));
+  Sandbox sandbox(api, TRY(NamingOptions(fields, api.Call("POST", "/v2/sandboxes", request))));
   TRY(LiftTimeoutIfAsked(api, arguments, sandbox.id()));
   return sandbox;
 }

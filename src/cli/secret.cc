@@ -62,7 +62,8 @@ Result<int> Set(Api& api, const Arguments& arguments) {
   }
   for (const auto& [field, value] : FieldsGiven(arguments, kBindings)) secret[field] = value;
   secret["value"] = TRY(ReadValue(api, name));
-  const json::value stored = TRY(api.Call("PUT", path, secret));
+  const json::value stored =
+      TRY(NamingOptions(kTyped, NamingOptions(kBindings, api.Call("PUT", path, secret))));
   PrintOutcome(arguments, stored, Plain(At(stored, "/placeholder")));
   return 0;
 }

@@ -118,7 +118,7 @@ Result<int> Build(Api& api, const Arguments& arguments) {
   order["name"] = arguments.Text("name");
 
   api.CatchSignals();
-  const json::value made = TRY(api.Call("POST", "/v3/templates", order));
+  const json::value made = TRY(NamingOptions(kSizes, api.Call("POST", "/v3/templates", order)));
   const std::string source = "/templates/" + Plain(At(made, "/templateID"));
   const std::string id = Plain(At(made, "/buildID"));
   Defer cancel([&] { std::ignore = api.Call("POST", "/berth/v1/builds/" + id + "/cancel"); });
