@@ -1,6 +1,7 @@
 #include "egress/inspector.h"
 
 #include "base/defer.h"
+#include "egress/host_name.h"
 #include "http/gunzip.h"
 #include "http/relay.h"
 
@@ -201,13 +202,6 @@ Task<Result<>> BeginTls(Context& context, http::Stream& guest, const std::string
 }
 
 }  // namespace
-
-std::optional<std::string> HostOf(const http::RequestHead& request) {
-  const auto is_host = [](const auto& field) { return EqualsIgnoreCase(field.first, "Host"); };
-  const auto host = policy::HostAndPort::Parse(request.headers.Get("Host"), 1);
-  if (!host || std::ranges::count_if(request.headers, is_host) != 1) return std::nullopt;
-  return policy::ParseName(host->host);
-}
 
 Task<> Inspect(Context& context, http::Stream guest, Flow flow, Verdict verdict,
                std::string& address) {

@@ -11,7 +11,4 @@ namespace berth::egress {
 Task<> Inspect(Context& context, http::Stream guest, policy::Flow flow, policy::Verdict verdict,
                std::string& address);
 
-// The name in the request's only Host field. Nothing if that is missing, repeated or an address.
-std::optional<std::string> HostOf(const http::RequestHead& request);
-
 }  // namespace berth::egress

@@ -2,6 +2,7 @@
 
 #include "base/defer.h"
 #include "base/readable.h"
+#include "egress/host_name.h"
 #include "egress/inspector.h"
 #include "http/tunnel.h"
 
@@ -122,29 +123,6 @@ Task<> Passage::DialAndListen(Clock::duration delay) {
   std::ignore = co_await Dial(/*by_name=*/false);
   if (!link_) co_return co_await Sleep(kCourtesyTime);
   if (link_->stream.unread.empty()) co_await WaitUntilReadable(link_->stream.socket);
-}
-
-Task<Result<>> ReadName(http::Stream& guest, Flow& flow) {
-  if (guest.unread.empty()) CO_TRY(co_await guest.ReadAhead());
-  if (tls::StartsLikeTls(guest.unread)) {
-    flow.name = policy::ParseName(CO_TRY(co_await tls::ReadServerName(guest))).value_or("");
-    flow.protocol = Protocol::kTls;
-    co_return Ok();
-  }
-  // Other protocols would wait in vain for the blank line that ends an HTTP head.
-  if (std::isalpha(static_cast<uint8_t>(guest.unread.front())) == 0) co_return Ok();
-  while (!guest.unread.contains('\n') && guest.unread.size() < http::kMaxHeadBytes) {
-    CO_TRY(co_await guest.ReadAhead());
-  }
-  if (!Cut(guest.unread, '\n').first.contains(" HTTP/1.")) co_return Ok();
-  flow.protocol = Protocol::kHttp;
-  const auto parser = http::Parser::ForRequest();
-  for (size_t parsed = 0; !parser->head_done();) {
-    parsed += CO_TRY(parser->Parse(std::span(guest.unread).subspan(parsed)));
-    if (!parser->head_done()) CO_TRY(co_await guest.ReadAhead());
-  }
-  flow.name = HostOf(parser->request).value_or("");
-  co_return Ok();
 }
 
 Task<Result<>> Passage::Dial(bool by_name) {

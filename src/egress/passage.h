@@ -33,8 +33,4 @@ class Passage {
   bool ended_cleanly_ = false;
 };
 
-// Notes in `flow` the protocol that a guest speaks and the host that it names. What it has sent
-// stays in `unread`.
-Task<Result<>> ReadName(http::Stream& guest, policy::Flow& flow);
-
 }  // namespace berth::egress

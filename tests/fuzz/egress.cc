@@ -1,7 +1,7 @@
 // What guests, resolvers, proxies and token servers send to the gateway.
 #include "egress/dns.h"
+#include "egress/host_name.h"
 #include "egress/oauth.h"
-#include "egress/passage.h"
 #include "egress/proxies.h"
 #include "egress/resolver.h"
 #include "fuzz.h"

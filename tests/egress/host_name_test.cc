@@ -1,7 +1,8 @@
-#include "egress/passage.h"
+#include "egress/host_name.h"
 
 #include <sys/socket.h>
 
+#include "base/fd.h"
 #include "support/testing.h"
 
 namespace berth::egress {
