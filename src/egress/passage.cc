@@ -84,14 +84,12 @@ Task<> Passage::Run() {
 
   entry_.rule = verdict.rule;
   const Defer log([this] { context_.Log(entry_); });
-  Result<> dialled =
-      verdict.action == Verdict::kDeny ? Fail(Code::kPermissionDenied, "{}", verdict.rule) : Ok();
-  if (dialled && !link_) dialled = co_await Dial(verdict.by_name);
-  if (dialled && link_) co_return co_await Tunnel(link_->stream);
+  if (verdict.action == Verdict::kDeny) co_return co_await Refuse(verdict.rule);
+  const Result<> dialled = link_ ? Ok() : co_await Dial(verdict.by_name);
+  if (dialled) co_return co_await Tunnel(link_->stream);
+  if (dialled.error().code == Code::kPermissionDenied)
+    co_return co_await Refuse(dialled.error().message);
   entry_.Failed(dialled.error());
-  if (flow_.protocol != Protocol::kTls || entry_.verdict != "denied") co_return;
-  co_await tls::Refuse(guest_);
-  ended_cleanly_ = true;
 }
 
 // Reads as much of what the guest sends as the verdict may depend on.
@@ -139,6 +137,14 @@ Task<> Passage::Tunnel(http::Stream& server) {
   };
   co_await http::Tunnel(guest_, server, {.count = count});
   co_await Yield();  // Throws if it was cut instead.
+  ended_cleanly_ = true;
+}
+
+// Only TLS has a way to say so. Any other client sees a reset.
+Task<> Passage::Refuse(std::string rule) {
+  entry_.Failed({Code::kPermissionDenied, std::move(rule)});
+  if (flow_.protocol != Protocol::kTls) co_return;
+  co_await tls::Refuse(guest_);
   ended_cleanly_ = true;
 }
 
