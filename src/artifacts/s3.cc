@@ -91,17 +91,6 @@ S3::S3(boost::urls::url url, egress::AwsCredentials credentials, egress::Setting
   }
 }
 
-Task<Result<http::Stream>> S3::Dial() {
-  using Use = egress::Dialer::Use;
-  const bool secure = url_.scheme() == "https";
-  auto to = *policy::HostAndPort::Parse(url_.encoded_host_and_port(), secure ? 443 : 80);
-  if (to.host == "localhost" && !secure) to.host = "127.0.0.1";
-  auto link =
-      co_await dialer_.DialIgnoringClosedRanges(to, secure ? Use::kVerifiedTls : Use::kBytes);
-  if (!link) co_return Failure(link.error());
-  co_return std::move(link->stream);
-}
-
 Task<Result<http::Response>> S3::Call(Request request) {
   std::string hash;
   const auto digest = [&] {
@@ -150,8 +139,10 @@ Task<Result<http::Response>> S3::Exchange(const Request& request, std::string_vi
   head.headers.Set("User-Agent", "berth");
   CO_TRY(egress::SignForAws(head, hash, credentials_, Now()));
 
-  if (!client_ || Clock::now() > heard_at_ + kKeepAliveTime)
-    client_ = std::make_shared<http::Client>([this] { return Dial(); });
+  if (!client_ || Clock::now() > heard_at_ + kKeepAliveTime) {
+    client_ = std::make_shared<http::Client>(
+        [this] { return egress::DialUrl(dialer_, egress::Reach::kClosedRangesToo, url_); });
+  }
   const auto client = client_;
   const auto connection = CO_TRY(co_await client->Acquire());
   connection->BeginRequest(head, request.body.size(),

@@ -34,7 +34,6 @@ class S3 {
   Task<Result<std::shared_ptr<void>>> Queue(Turns& turns);
 
  private:
-  Task<Result<http::Stream>> Dial();
   Task<Result<http::Response>> Attempt(const Request& request, std::string_view hash);
   Task<Result<http::Response>> Exchange(const Request& request, std::string_view hash);
   Task<> WatchForSilence(Clock::duration limit);

@@ -13,9 +13,7 @@ Result<boost::urls::url> ParseUrl(std::string_view text) {
   return boost::urls::url(*url);
 }
 
-Task<Result<Reply>> Request(Dialer& dialer, Reach reach, http::RequestHead request,
-                            std::string body) {
-  const boost::urls::url url = CO_TRY(ParseUrl(request.target));
+Task<Result<http::Stream>> DialUrl(Dialer& dialer, Reach reach, boost::urls::url url) {
   const bool secure = url.scheme() == "https";
   const bool anywhere = reach == Reach::kClosedRangesToo;
   auto to = *policy::HostAndPort::Parse(url.encoded_host_and_port(), secure ? 443 : 80);
@@ -23,7 +21,14 @@ Task<Result<Reply>> Request(Dialer& dialer, Reach reach, http::RequestHead reque
   const auto use = secure ? Dialer::Use::kVerifiedTls : Dialer::Use::kBytes;
   auto link =
       CO_TRY(co_await (anywhere ? dialer.DialIgnoringClosedRanges(to, use) : dialer.Dial(to, use)));
-  const auto connection = http::Connection::Create(std::move(link.stream));
+  co_return std::move(link.stream);
+}
+
+Task<Result<Reply>> Request(Dialer& dialer, Reach reach, http::RequestHead request,
+                            std::string body) {
+  const boost::urls::url url = CO_TRY(ParseUrl(request.target));
+  http::Stream stream = CO_TRY(co_await DialUrl(dialer, reach, url));
+  const auto connection = http::Connection::Create(std::move(stream));
   request.target = fmt::format("{}{}", url.encoded_path().empty() ? "/" : "",
                                std::string_view(url.encoded_target()));
   request.headers.Set("Host", url.encoded_host_and_port());

@@ -13,6 +13,9 @@ Result<boost::urls::url> ParseUrl(std::string_view text);
 
 enum class Reach { kOpenRanges, kClosedRangesToo };
 
+// Takes what ParseUrl gave. For https://, the server is verified.
+Task<Result<http::Stream>> DialUrl(Dialer& dialer, Reach reach, boost::urls::url url);
+
 struct Reply {
   http::ResponseHead head;
   std::shared_ptr<http::Connection> connection;  // For the body.
