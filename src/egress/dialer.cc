@@ -128,8 +128,8 @@ Task<Result<Link>> Dialer::Route(const ClosedRanges& closed, const policy::Polic
     if (verdict.action == Verdict::kDeny)
       co_return Fail(Code::kPermissionDenied, "{}", verdict.rule);
     addresses = {policy::Canonical(flow.address)};
-  } else if (!policy.socks ||
-             !policy.IsAllowList()) {  // An allowed name is the proxy's to resolve.
+  } else if (!policy.socks || !policy.IsAllowList()) {
+    // Otherwise the name is an allowed one, and the proxy's to resolve.
     addresses = CO_TRY(co_await Candidates(closed, policy, flow));
   }
   const policy::HostAndPort to{by_name ? flow.name : addresses.front().to_string(), flow.port};

@@ -25,7 +25,6 @@ class Dialer {
   Dialer(Settings settings, tls::Trust trust);
 
   Resolver& resolver() { return resolver_; }
-  const tls::Trust& trust() const { return trust_; }
   const policy::ClosedRanges& closed();
   bool has_http_proxy() const { return proxy_.has_value(); }
 

@@ -12,13 +12,7 @@ inline constexpr uint16_t kTypeAaaa = 28;
 inline constexpr uint16_t kTypeServiceBinding = 64;
 inline constexpr uint16_t kTypeHttps = 65;
 
-enum class Status : uint8_t {
-  kNoError = 0,
-  kMalformed = 1,
-  kFailure = 2,
-  kNoSuchName = 3,
-  kRefused = 5
-};
+enum class Status : uint8_t { kNoError = 0, kMalformed = 1, kFailure = 2, kNoSuchName = 3 };
 
 struct Question {
   // Nothing unless it is a standard query with one plain question of the internet class.

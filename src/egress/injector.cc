@@ -132,8 +132,8 @@ Task<Result<>> Injector::Apply(const policy::HostRule& rule, std::string_view ho
     }
     request.headers.Add(header.name, value);
   }
-  if (signer)
-    CO_TRY(co_await Sign(*signer, exchange, injection));  // Last, as it covers other headers.
+  // Last, as it covers other headers.
+  if (signer) CO_TRY(co_await Sign(*signer, exchange, injection));
   co_return Ok();
 }
 

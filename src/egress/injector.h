@@ -10,9 +10,8 @@ namespace berth::egress {
 struct Injection {
   std::string_view tenant;
   Masker masker;  // For every secret of the rule, whether or not this request carries it.
-  std::vector<std::string> used;  // The secrets' names.
-  std::vector<std::string>
-      withheld;  // Because of a binding, or a header that was not sent exactly.
+  std::vector<std::string> used;       // The secrets' names.
+  std::vector<std::string> withheld;   // By a binding, or as the header was not sent exactly.
   std::vector<std::string> tokens_of;  // The ids of the OAuth secrets among those used.
   std::optional<std::string> body;     // If it had to be read, to sign it.
   Turns* large_bodies = nullptr;       // Each such body needs one of these turns, if it is large.

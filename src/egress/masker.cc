@@ -15,9 +15,8 @@ constexpr uint8_t kControl = 0x08;
 std::string Frame(uint8_t first_byte, std::string_view payload) {
   const size_t size = payload.size();
   const int extra = size < 126 ? 0 : size <= UINT16_MAX ? 2 : 8;
-  std::string frame = {static_cast<char>(first_byte), static_cast<char>(extra == 0   ? size
-                                                                        : extra == 2 ? 126
-                                                                                     : 127)};
+  const size_t second_byte = extra == 0 ? size : extra == 2 ? 126 : 127;
+  std::string frame = {static_cast<char>(first_byte), static_cast<char>(second_byte)};
   for (int i = extra - 1; i >= 0; --i) frame += static_cast<char>(size >> (8 * i));
   return frame.append(payload);
 }

@@ -48,8 +48,7 @@ void Tokens::Doubt(const std::string& secret_id) {
 }
 
 // RFC 6749, section 4.4.
-Task<Result<std::pair<std::string, std::chrono::seconds>>> Tokens::Fetch(
-    const secrets::Secret& secret) {
+Task<Result<Token>> Tokens::Fetch(const secrets::Secret& secret) {
   const auto url = CO_TRY(secrets::Url::ParseHttps(secret.Text("tokenUrl")));
   http::RequestHead request{"POST",
                             url.target,
@@ -78,7 +77,7 @@ Task<Result<std::pair<std::string, std::chrono::seconds>>> Tokens::Fetch(
   co_return ParseTokenReply(reply.body);
 }
 
-Result<std::pair<std::string, std::chrono::seconds>> ParseTokenReply(std::string_view body) {
+Result<Token> ParseTokenReply(std::string_view body) {
   const json::object fields = ParseObject(body).value_or(json::object());
   std::string token = OptionalOr<std::string>(fields, "access_token").value_or("");
   if (token.empty()) return Fail(Code::kBadGateway, "its server's reply has no access_token");
@@ -87,7 +86,7 @@ Result<std::pair<std::string, std::chrono::seconds>> ParseTokenReply(std::string
       ParseNumber<int64_t>(OptionalOr<std::string>(fields, "expires_in").value_or(""));
   const int64_t life =
       Required<int64_t>(fields, "expires_in").value_or(as_text.value_or(kAssumedLife.count()));
-  return std::pair(std::move(token), std::chrono::seconds(std::clamp<int64_t>(life, 0, 86'400)));
+  return Token{std::move(token), std::chrono::seconds(std::clamp<int64_t>(life, 0, 86'400))};
 }
 
 }  // namespace berth::egress

@@ -7,6 +7,11 @@
 
 namespace berth::egress {
 
+struct Token {
+  std::string text;
+  std::chrono::seconds life{};
+};
+
 class Tokens {
  public:
   explicit Tokens(Dialer& dialer) : dialer_(dialer) {}
@@ -31,13 +36,12 @@ class Tokens {
     Turns fetching;
   };
 
-  Task<Result<std::pair<std::string, std::chrono::seconds>>> Fetch(const secrets::Secret& secret);
+  Task<Result<Token>> Fetch(const secrets::Secret& secret);
 
   Dialer& dialer_;
   std::map<std::string, Entry> entries_;
 };
 
-// The token in a token server's reply, and how long it lasts.
-Result<std::pair<std::string, std::chrono::seconds>> ParseTokenReply(std::string_view body);
+Result<Token> ParseTokenReply(std::string_view body);
 
 }  // namespace berth::egress

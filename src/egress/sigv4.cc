@@ -44,12 +44,9 @@ std::pair<std::string, std::string> CanonicalHeaders(const http::Headers& header
     }
   }
   std::string lines;
-  std::string names;
-  for (const auto& [name, values] : chosen) {
+  for (const auto& [name, values] : chosen)
     lines += fmt::format("{}:{}\n", name, fmt::join(values, ","));
-    names += (names.empty() ? "" : ";") + name;
-  }
-  return {lines, names};
+  return {lines, fmt::to_string(fmt::join(std::views::keys(chosen), ";"))};
 }
 
 }  // namespace

@@ -76,8 +76,7 @@ void FuzzEgress(std::string_view input) {
       return CheckProxyReplies(rest);
     case 't': {
       const auto token = egress::ParseTokenReply(rest);
-      return REQUIRE(!token ||
-                     (!token->first.empty() && token->second >= 0s && token->second <= 24h));
+      return REQUIRE(!token || (!token->text.empty() && token->life >= 0s && token->life <= 24h));
     }
     default:
       return CheckSettings(rest);
