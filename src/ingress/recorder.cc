@@ -58,12 +58,11 @@ class ProcessRecorder final : public EnvdFilter {
   }
 
   void OnMessage(std::string_view text) {
-    if (text.starts_with(R"({"event":{"data")")) return;
+    if (ended_ || text.starts_with(R"({"event":{"data")")) return;
     const json::object message = ParseObject(text).value_or(json::object());
     if (pid_) {
-      if (!std::exchange(ended_, ended_ || Member(message, "event").contains("end"))) {
-        journal_.Exit(*pid_, message);
-      }
+      ended_ = Member(message, "event").contains("end");
+      journal_.Exit(*pid_, message);
     } else if (const auto pid =
                    Required<int64_t>(Member(Member(message, "event"), "start"), "pid")) {
       pid_ = *pid;

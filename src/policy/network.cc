@@ -259,8 +259,8 @@ Result<Network> Network::Parse(const json::object& given) {
   Network network;
   for (const auto& [name, value] : given) {
     const std::string_view field = name;
-    if (!value.is_null() &&
-        std::ranges::count(kEgressFields, field) + std::ranges::contains(kOtherFields, field)) {
+    if (!value.is_null() && (std::ranges::contains(kEgressFields, field) ||
+                             std::ranges::contains(kOtherFields, field))) {
       network.settings[name] = value;
     }
   }

@@ -1,7 +1,7 @@
 // What one sandbox may reach, and what is done to its requests. Nothing here touches the network.
 #pragma once
 
-#include <map>
+#include <algorithm>
 
 #include "policy/address.h"
 
@@ -18,7 +18,7 @@ struct Piece {
 struct HeaderRule {
   // Then the guest must send exactly `value` for it to be filled in.
   bool randomized() const {
-    return std::ranges::count(pieces, Piece::kRandomizedSecret, &Piece::kind) > 0;
+    return std::ranges::contains(pieces, Piece::kRandomizedSecret, &Piece::kind);
   }
 
   std::string name;

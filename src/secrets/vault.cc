@@ -100,26 +100,25 @@ Result<std::string> Vault::KeyOf(const records::WebhookRecord& webhook) const {
 }
 
 Result<tls::Authority> Vault::EgressAuthority() {
-  return Authority(kEgressAuthority, /*only_localhost=*/false);
+  return Authority(kEgressAuthority, "Berth egress CA", /*only_localhost=*/false);
 }
+
 Result<tls::Authority> Vault::LocalhostAuthority() {
-  return Authority(kLocalhostAuthority, /*only_localhost=*/true);
+  return Authority(kLocalhostAuthority, "Berth localhost CA", /*only_localhost=*/true);
 }
 
 Result<tls::Authority> Vault::NodeAuthority() {
-  return Authority(kNodeAuthority, /*only_localhost=*/false);
+  return Authority(kNodeAuthority, "Berth node CA", /*only_localhost=*/false);
 }
 
 std::string Vault::KeyFor(std::string_view purpose) const {
   return Hex(HmacSha256(signing_key_, purpose));
 }
 
-Result<tls::Authority> Vault::Authority(std::string_view setting, bool only_localhost) {
+Result<tls::Authority> Vault::Authority(std::string_view setting, std::string_view title,
+                                        bool only_localhost) {
   std::string sealed = TRY(records_.Setting(setting));
   if (sealed.empty()) {
-    const char* title = only_localhost              ? "Berth localhost CA"
-                        : setting == kNodeAuthority ? "Berth node CA"
-                                                    : "Berth egress CA";
     sealed = keys_.Seal(tls::Authority::Generate(title, only_localhost), setting);
     sealed = TRY(records_.SettingOr(setting, sealed));  // Another node may have been first.
   }

@@ -40,7 +40,8 @@ class Vault {
   std::string KeyFor(std::string_view purpose) const;
 
  private:
-  Result<tls::Authority> Authority(std::string_view setting, bool only_localhost);
+  Result<tls::Authority> Authority(std::string_view setting, std::string_view title,
+                                   bool only_localhost);
   Task<Result<>> EraseOld();
 
   records::Records& records_;
