@@ -100,11 +100,10 @@ void Cache::TrimSoon() {
 }
 
 Task<Result<>> Cache::Trim() {
-  const auto listing = CO_TRY(co_await store_.helper_.Call({Verb::kListCached}));
-  const std::string lines = CO_TRY(ReadFrom(listing.descriptors.at(0).get()));
+  const auto lines = CO_TRY(co_await store_.List(Verb::kListCached));
   std::vector<std::pair<std::string, int64_t>> copies;
   int64_t total = 0;
-  for (const std::string_view line : Split(lines, '\n')) {
+  for (const std::string_view line : lines) {
     const auto [name, bytes] = Cut(line, ' ');
     total += copies.emplace_back(name, ParseNumber<int64_t>(bytes).value_or(0)).second;
   }

@@ -114,15 +114,26 @@ Task<Result<>> Store::Verify(const Snapshot& snapshot) {
   co_return Ok();
 }
 
+Task<Result<std::vector<std::string>>> Store::List(Verb listing) {
+  const auto reply = CO_TRY(co_await helper_.Call({listing}));
+  const std::string text = CO_TRY(ReadFrom(reply.descriptors.at(0).get()));
+  const auto lines = Split(text, '\n');
+  co_return std::vector<std::string>(lines.begin(), lines.end());
+}
+
+Task<Result<std::vector<std::string>>> Store::Kits() {
+  auto names = CO_TRY(co_await List(Verb::kListArtifacts));
+  std::erase_if(names, [](const std::string& name) { return !name.starts_with(slot::kKitPrefix); });
+  co_return names;
+}
+
 Task<Result<>> Store::Sweep() {
-  const auto listing = CO_TRY(co_await helper_.Call({Verb::kListArtifacts}));
-  const std::string names = CO_TRY(ReadFrom(listing.descriptors.at(0).get()));
+  auto garbage = CO_TRY(co_await List(Verb::kListArtifacts));
   const auto in_use = CO_TRY(records_.ArtifactsInUse());
   const std::set<std::string_view> needed(in_use.begin(), in_use.end());
-  std::vector<std::string> garbage;
-  for (const auto name : Split(names, '\n')) {
-    if (!needed.contains(name) && !holds_.contains(name)) garbage.emplace_back(name);
-  }
+  std::erase_if(garbage, [&](const std::string& name) {
+    return needed.contains(name) || holds_.contains(name);
+  });
   for (const std::string& name : garbage) co_await Remove(name);
   co_return cache_ ? co_await cache_->Sweep(needed) : Ok();
 }

@@ -58,6 +58,8 @@ class Store {
   // its disk.
   Task<Result<>> Verify(const Snapshot& snapshot);
 
+  // The names of those that this node has.
+  Task<Result<std::vector<std::string>>> Kits();
   // Removes all that nothing refers to, such as old kits and what a crash left.
   Task<Result<>> Sweep();
   // Waits for removals.
@@ -66,6 +68,8 @@ class Store {
  private:
   friend Cache;
 
+  // The lines of one of the helper's listings.
+  Task<Result<std::vector<std::string>>> List(slot::Verb listing);
   Task<Result<int64_t>> Seal(std::string name);
   void Release(const std::string& name);
   Task<> Remove(std::string name, bool from_bucket = false);

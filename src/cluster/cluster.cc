@@ -20,11 +20,10 @@ constexpr int64_t kInheritedAtOnce = 100;
 
 }  // namespace
 
-Cluster::Cluster(fleet::Fleet& fleet, engine::HelperClient& helper, tls::Authority authority,
-                 std::string token, Settings settings)
+Cluster::Cluster(fleet::Fleet& fleet, tls::Authority authority, std::string token,
+                 Settings settings)
     : fleet_(fleet),
       host_(fleet.host()),
-      helper_(helper),
       settings_(std::move(settings)),
       peers_(host_.executor, std::move(authority), std::move(token)) {}
 
@@ -66,7 +65,9 @@ std::string Cluster::Place(const Needs& needs) {
   candidates.push_back(Self());
   const NodeRecord* chosen = Choose(candidates, id(), needs);
   if (chosen == nullptr) return {};
-  for (NodeRecord& node : nodes_) node.room -= node.id == chosen->id && node.room > 0 ? 1 : 0;
+  for (NodeRecord& node : nodes_) {
+    if (node.id == chosen->id && node.room > 0) --node.room;
+  }
   return chosen->id;
 }
 
@@ -150,7 +151,7 @@ Task<Result<>> Cluster::Renew() {
     CO_TRY(records().MarkLost(state));
   }
   sightings_ = std::move(sightings);
-  const bool changed = own_changes_ != own_changes || fleet_.host().doubts;
+  const bool changed = own_changes_ != own_changes || host_.doubts;
   if (open_ && changed) {
     CO_TRY(co_await fleet_.Reconcile());
     own_changes_ = own_changes;
@@ -168,13 +169,10 @@ Task<std::vector<NodeRecord>> Cluster::Nodes() {
 Task<> Cluster::RefreshOthers() { co_await AskOthers("refresh"); }
 
 Task<> Cluster::ListKits() {
-  const auto listing = co_await helper_.Call({slot::Verb::kListArtifacts});
-  if (!listing) co_return;
-  const std::string names = ReadFrom(listing->descriptors.at(0).get()).value_or("");
+  const auto kits = co_await host_.store.Kits();
+  if (!kits) co_return;
   kits_.clear();
-  for (const auto name : Split(names, '\n')) {
-    if (name.starts_with("kit-")) kits_.append(name).append(",");
-  }
+  for (const std::string& name : *kits) kits_.append(name).append(",");
 }
 
 // Apart from the beats, which nothing may hold up.

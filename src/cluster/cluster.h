@@ -19,8 +19,7 @@ class Cluster {
     std::function<Result<>()> refresh;
   };
 
-  Cluster(fleet::Fleet& fleet, engine::HelperClient& helper, tls::Authority authority,
-          std::string token, Settings settings);
+  Cluster(fleet::Fleet& fleet, tls::Authority authority, std::string token, Settings settings);
 
   // Takes a lease, and keeps it. It comes before the fleet adopts anything.
   Task<Result<>> Join();
@@ -79,7 +78,6 @@ class Cluster {
 
   fleet::Fleet& fleet_;
   sandbox::Host& host_;
-  engine::HelperClient& helper_;
   Settings settings_;
   Peers peers_;
   bool open_ = false;

@@ -99,7 +99,7 @@ Result<std::string> StoreKit(const Files& files,
     TRY(RequireFile(source));
     boost::hash_combine(identity, TRY(Checksum(source)));
   }
-  return Store(fmt::format("{}{:016x}", kKitPrefix, identity), [&](const fs::path& kit) {
+  return Store(fmt::format("{}{:016x}", slot::kKitPrefix, identity), [&](const fs::path& kit) {
     for (const auto& [name, source] : files) {
       fs::create_directories((kit / name).parent_path());
       fs::copy_file(source, kit / name);

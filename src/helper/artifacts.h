@@ -8,7 +8,6 @@
 
 namespace berth::helper {
 
-inline constexpr std::string_view kKitPrefix = "kit-";
 inline constexpr const char* kImageFile = "root.erofs";
 
 // Root runs programs from kits, so the prefix keeps a snapshot from being taken for one.

@@ -59,7 +59,7 @@ Result<Message> Rearm(const Slot& slot) {
 
 Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& request) {
   TRY(CheckSize(request.size));
-  const fs::path kit = TRY(ArtifactNamed(request.kit, kKitPrefix));
+  const fs::path kit = TRY(ArtifactNamed(request.kit, slot::kKitPrefix));
   const fs::path image = TRY(ImageNamed(request.image));
   const fs::path disk = request.artifact.empty() ? "" : TRY(SnapshotNamed(request.artifact));
   // The slot's uid may pass through, and no other.

@@ -132,8 +132,7 @@ class Server {
         stop_(executor) {
     if (const auto& membership = foundations_.membership) {
       cluster_ = std::make_unique<cluster::Cluster>(
-          fleet_, helper, foundations_.vault->NodeAuthority().value(),
-          foundations_.vault->KeyFor("nodes"),
+          fleet_, foundations_.vault->NodeAuthority().value(), foundations_.vault->KeyFor("nodes"),
           cluster::Cluster::Settings{membership->address,
                                      std::chrono::seconds(settings.cluster.lease_seconds),
                                      std::bind_front(&operations::Webhooks::Refresh, &webhooks_)});

@@ -36,6 +36,7 @@ class Name {
   std::array<char, 64> bytes_{};
 };
 
+inline constexpr std::string_view kKitPrefix = "kit-";
 inline constexpr std::string_view kSnapshotPrefix = "snapshot-";
 inline constexpr std::string_view kImagePrefix = "image-";
 
