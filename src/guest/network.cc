@@ -1,7 +1,10 @@
 #include "guest/network.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <sys/syscall.h>
+
+#include <ranges>
 
 #include "base/spawn.h"
 #include "guest/files/tree.h"
@@ -45,10 +48,9 @@ Result<> SetUpNetwork(const wire::Setup& setup) {
   for (const fs::path& file : {kAuthority, kBundle, kBundle.parent_path() / setup.file_name}) {
     TRY(EnsureText(file, setup.certificate, setup.certificate));
   }
-  std::string names;
-  for (const auto& variable : TrustVariables())
-    names += (names.empty() ? "" : " ") + variable.first;
-  const std::string line = fmt::format("Defaults env_keep += \"{}\"\n", names);
+  const StringMap variables = TrustVariables();
+  const std::string line =
+      fmt::format("Defaults env_keep += \"{}\"\n", fmt::join(std::views::keys(variables), " "));
   return EnsureText("/etc/sudoers.d/berth", line, line, 0440);
 }
 

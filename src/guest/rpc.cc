@@ -35,8 +35,8 @@ Result<Clock::time_point> Accept(const http::RequestHead& head) {
 
 Task<Result<Call>> ReadUnary(http::Exchange& exchange) {
   const Clock::time_point deadline = CO_TRY(Accept(exchange.request));
-  const std::string body = CO_TRY(co_await exchange.connection.ReadAll(wire::kMaxMessageBytes));
-  co_return Call{exchange, deadline, CO_TRY(ParseObject(body))};
+  json::object request = CO_TRY(co_await ReadObject(exchange));
+  co_return Call{exchange, deadline, std::move(request)};
 }
 
 Task<Result<Call>> ReadOnlyFrame(http::Exchange& exchange) {
@@ -76,6 +76,11 @@ Task<Result<>> Until(Clock::time_point deadline, Task<Result<>> work) {
 }
 
 }  // namespace
+
+Task<Result<json::object>> ReadObject(http::Exchange& exchange) {
+  const std::string body = CO_TRY(co_await exchange.connection.ReadAll(wire::kMaxMessageBytes));
+  co_return ParseObject(body);
+}
 
 Task<Result<>> WhileWanted(Call& call, Task<Result<>> work) {
   std::optional<Result<>> result;

@@ -24,6 +24,9 @@ struct Call {
   json::object request;
 };
 
+// The whole body of a request that is one JSON object.
+Task<Result<json::object>> ReadObject(http::Exchange& exchange);
+
 // Runs `work` unless the deadline passes or the client leaves first.
 Task<Result<>> WhileWanted(Call& call, Task<Result<>> work);
 

@@ -19,6 +19,8 @@ namespace {
 // A service that started before its sandbox did asks for this by making the folder.
 constexpr const char* kVariablesFile = "/dev/berth/variables.json";
 
+std::string Post(std::string_view path) { return fmt::format("POST {}", path); }
+
 Task<Result<>> NoContent(http::Exchange& exchange) { return exchange.Reply({204}); }
 
 Task<Result<>> Report(ProcessTable& processes, http::Exchange& exchange) {
@@ -42,17 +44,16 @@ Service::Service(const Executor& executor, ProcessTable& processes, const Option
           {"GET /envs", std::bind_front(&Service::ListVariables, this)},
           {"GET /files", std::bind_front(Download, std::ref(sandbox_))},
           {"POST /files", std::bind_front(Upload, std::ref(sandbox_))},
-          {fmt::format("POST {}", wire::kInitPath), std::bind_front(&Service::Initialize, this)},
-          {fmt::format("POST {}", wire::kMemoryPath), std::bind_front(&Service::GuardMemory, this)},
-          {fmt::format("POST {}", wire::kReportPath), std::bind_front(Report, std::ref(processes))},
-          {fmt::format("POST {}", wire::kSetupPath), std::bind_front(&Service::SetUp, this)},
-          {fmt::format("POST {}", wire::kDialPath), DialLoopback},
-          {fmt::format("POST {}", wire::kAddUserPath),
-           std::bind_front(AddUser, std::ref(sandbox_))},
-          {fmt::format("POST {}", wire::kCopyPath), std::bind_front(Copy, std::ref(sandbox_))},
-          {fmt::format("POST {}", wire::kExportPath), ExportRoot},
-          {fmt::format("POST {}", wire::kSyncPath), std::bind_front(&Service::Sync, this)},
-          {fmt::format("POST {}", wire::kTrimPath), std::bind_front(&Service::Trim, this)},
+          {Post(wire::kInitPath), std::bind_front(&Service::Initialize, this)},
+          {Post(wire::kMemoryPath), std::bind_front(&Service::GuardMemory, this)},
+          {Post(wire::kReportPath), std::bind_front(Report, std::ref(processes))},
+          {Post(wire::kSetupPath), std::bind_front(&Service::SetUp, this)},
+          {Post(wire::kDialPath), DialLoopback},
+          {Post(wire::kAddUserPath), std::bind_front(AddUser, std::ref(sandbox_))},
+          {Post(wire::kCopyPath), std::bind_front(Copy, std::ref(sandbox_))},
+          {Post(wire::kExportPath), ExportRoot},
+          {Post(wire::kSyncPath), std::bind_front(&Service::Sync, this)},
+          {Post(wire::kTrimPath), std::bind_front(&Service::Trim, this)},
       } {
   if (init_) memory_guard_.emplace(executor, processes, *init_);
   routes_.merge(ProcessRoutes(sandbox_, processes, init_));
@@ -70,7 +71,7 @@ Task<Result<>> Service::Handle(http::Exchange& exchange) {
     Result<> handled = co_await route->second(exchange);
     co_return handled ? Ok() : Failure(Classify(std::move(handled.error())));
   }
-  if (routes_.contains("GET " + path) || routes_.contains("POST " + path)) {
+  if (routes_.contains("GET " + path) || routes_.contains(Post(path))) {
     co_return Fail(Code::kMethodNotAllowed, "{} does not take {}", path, method);
   }
   co_return Fail(Code::kNotFound, "there is no {}", path);
@@ -96,8 +97,7 @@ Task<Result<>> Service::GuardMemory(http::Exchange& exchange) {
 }
 
 Task<Result<>> Service::SetUp(http::Exchange& exchange) {
-  const json::object setup =
-      CO_TRY(ParseObject(CO_TRY(co_await exchange.connection.ReadAll(wire::kMaxMessageBytes))));
+  const json::object setup = CO_TRY(co_await ReadObject(exchange));
   if (init_) {
     sandbox_.SetDefaultVariables(TrustVariables());
     // A disk that is full or damaged must still boot, so that it can be mended.

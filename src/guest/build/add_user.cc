@@ -2,7 +2,7 @@
 
 #include "guest/build/routes.h"
 #include "guest/files/tree.h"
-#include "wire/connect.h"
+#include "guest/rpc.h"
 
 namespace berth::guest {
 namespace {
@@ -59,8 +59,7 @@ Result<json::object> Ensure(Sandbox& sandbox, const json::object& request) {
 }  // namespace
 
 Task<Result<>> AddUser(Sandbox& sandbox, http::Exchange& exchange) {
-  const json::object request =
-      CO_TRY(ParseObject(CO_TRY(co_await exchange.connection.ReadAll(wire::kMaxMessageBytes))));
+  const json::object request = CO_TRY(co_await ReadObject(exchange));
   const json::object outcome = CO_TRY(Caught([&] { return Ensure(sandbox, request); }));
   co_return co_await exchange.Reply(http::JsonResponse(200, outcome));
 }

@@ -7,7 +7,7 @@
 #include "guest/build/tar_reader.h"
 #include "guest/directory.h"
 #include "guest/files/tree.h"
-#include "wire/connect.h"
+#include "guest/rpc.h"
 
 namespace berth::guest {
 namespace {
@@ -133,8 +133,8 @@ Result<> Unpack(Sandbox& sandbox, const json::object& request) {
 }  // namespace
 
 Task<Result<>> Copy(Sandbox& sandbox, http::Exchange& exchange) {
-  const std::string request = CO_TRY(co_await exchange.connection.ReadAll(wire::kMaxMessageBytes));
-  CO_TRY(Unpack(sandbox, CO_TRY(ParseObject(request))));
+  const json::object request = CO_TRY(co_await ReadObject(exchange));
+  CO_TRY(Unpack(sandbox, request));
   co_return co_await exchange.Reply({204});
 }
 

@@ -4,7 +4,6 @@
 #include <sys/xattr.h>
 
 #include <algorithm>
-#include <cctype>
 
 namespace berth::guest {
 namespace {
@@ -44,8 +43,7 @@ Result<StringMap> ParseMetadata(const http::Headers& headers) {
         !EqualsIgnoreCase(name.substr(0, kFieldPrefix.size()), kFieldPrefix)) {
       continue;
     }
-    std::string key = name.substr(kFieldPrefix.size());
-    for (char& letter : key) letter = static_cast<char>(std::tolower(letter));
+    std::string key = Lower(name.substr(kFieldPrefix.size()));
     if (key.size() > kMaxKeyBytes) {
       return Fail(Code::kInvalidArgument, "a metadata key is longer than {} bytes", kMaxKeyBytes);
     }
