@@ -3,7 +3,6 @@
 import os
 import pwd
 import secrets
-import shutil
 import signal
 import socket
 import subprocess
@@ -13,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.clock import allow, eventually
+from harness.service import Service
 from harness.settings import BUILD
 
 
@@ -21,7 +21,7 @@ def program(name: str) -> Path:
     return found
 
 
-class Postgres:
+class Postgres(Service):
     def __init__(
         self, address: str = "127.0.0.1", wrapper: Sequence[str] = (), **settings: object
     ) -> None:
@@ -94,23 +94,6 @@ class Postgres:
     def kill(self) -> None:
         """All its processes end at once, so the next start is a recovery from a crash."""
         self.stop(signal.SIGQUIT)
-
-    def close(self) -> None:
-        self.kill()
-        shutil.rmtree(self.home)
-
-    def log(self) -> str:
-        return (self.home / "log").read_text(errors="replace")
-
-    def __enter__(self) -> Postgres:
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 if __name__ == "__main__":

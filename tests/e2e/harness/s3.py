@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -16,15 +15,14 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from harness.clock import eventually
+from harness.service import Service
 from harness.settings import BUILD
 
 MINIO = BUILD / "conda/minio/bin/minio"
 BUCKET = "berth"
 
 
-class S3:
-    """`with S3() as s3` starts it, and removes its files afterwards."""
-
+class S3(Service):
     def __init__(self, address: str = "127.0.0.1", port: int = 0, wrapper: Sequence[str] = ()):
         """With a `wrapper` that enters another network namespace, give a port."""
         if not MINIO.exists():
@@ -50,16 +48,6 @@ class S3:
             config=Config(retries={"max_attempts": 0}, s3={"addressing_style": "path"}, proxies={}),
         )
 
-    def __enter__(self) -> Self:
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def start(self) -> Self:
         """After `stop`, it has the same port and objects."""
         settings = {
@@ -78,7 +66,7 @@ class S3:
 
         def ready() -> bool:
             if self.process.poll() is not None:
-                raise RuntimeError(f"MinIO exited at start:\n{(self.home / 'log').read_text()}")
+                raise RuntimeError(f"MinIO exited at start:\n{self.log()}")
             try:
                 if not self.client.list_buckets()["Buckets"]:
                     self.client.create_bucket(Bucket=BUCKET)
@@ -94,9 +82,7 @@ class S3:
             self.process.kill()
             self.process.wait()
 
-    def close(self) -> None:
-        self.stop()
-        shutil.rmtree(self.home)
+    kill = stop
 
     def keys(self, prefix: str = "") -> set[str]:
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=prefix)
