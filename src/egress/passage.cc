@@ -84,12 +84,14 @@ Task<> Passage::Run() {
 
   entry_.rule = verdict.rule;
   const Defer log([this] { context_.Log(entry_); });
-  if (verdict.action == Verdict::kDeny) co_return co_await Refuse(verdict.rule);
+  if (verdict.action == Verdict::kDeny) {
+    entry_.verdict = "denied";
+    co_return co_await Refuse();
+  }
   const Result<> dialled = link_ ? Ok() : co_await Dial(verdict.by_name);
   if (dialled) co_return co_await Tunnel(link_->stream);
-  if (dialled.error().code == Code::kPermissionDenied)
-    co_return co_await Refuse(dialled.error().message);
   entry_.Failed(dialled.error());
+  if (entry_.verdict == "denied") co_await Refuse();
 }
 
 // Reads as much of what the guest sends as the verdict may depend on.
@@ -141,8 +143,7 @@ Task<> Passage::Tunnel(http::Stream& server) {
 }
 
 // Only TLS has a way to say so. Any other client sees a reset.
-Task<> Passage::Refuse(std::string rule) {
-  entry_.Failed({Code::kPermissionDenied, std::move(rule)});
+Task<> Passage::Refuse() {
   if (flow_.protocol != Protocol::kTls) co_return;
   co_await tls::Refuse(guest_);
   ended_cleanly_ = true;

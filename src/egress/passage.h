@@ -22,7 +22,7 @@ class Passage {
   Task<Result<>> Dial(bool by_name);
   Task<> DialAndListen(Clock::duration delay);
   Task<> Tunnel(http::Stream& server);
-  Task<> Refuse(std::string rule);
+  Task<> Refuse();
 
   Context& context_;
   std::shared_ptr<const policy::Policy> policy_;
