@@ -2,6 +2,7 @@
 
 #include "base/defer.h"
 #include "base/readable.h"
+#include "egress/host_name.h"
 #include "egress/inspector.h"
 #include "http/tunnel.h"
 
@@ -83,14 +84,14 @@ Task<> Passage::Run() {
 
   entry_.rule = verdict.rule;
   const Defer log([this] { context_.Log(entry_); });
-  Result<> dialled =
-      verdict.action == Verdict::kDeny ? Fail(Code::kPermissionDenied, "{}", verdict.rule) : Ok();
-  if (dialled && !link_) dialled = co_await Dial(verdict.by_name);
-  if (dialled && link_) co_return co_await Tunnel(link_->stream);
+  if (verdict.action == Verdict::kDeny) {
+    entry_.verdict = "denied";
+    co_return co_await Refuse();
+  }
+  const Result<> dialled = link_ ? Ok() : co_await Dial(verdict.by_name);
+  if (dialled) co_return co_await Tunnel(link_->stream);
   entry_.Failed(dialled.error());
-  if (flow_.protocol != Protocol::kTls || entry_.verdict != "denied") co_return;
-  co_await tls::Refuse(guest_);
-  ended_cleanly_ = true;
+  if (entry_.verdict == "denied") co_await Refuse();
 }
 
 // Reads as much of what the guest sends as the verdict may depend on.
@@ -124,29 +125,6 @@ Task<> Passage::DialAndListen(Clock::duration delay) {
   if (link_->stream.unread.empty()) co_await WaitUntilReadable(link_->stream.socket);
 }
 
-Task<Result<>> ReadName(http::Stream& guest, Flow& flow) {
-  if (guest.unread.empty()) CO_TRY(co_await guest.ReadAhead());
-  if (tls::StartsLikeTls(guest.unread)) {
-    flow.name = policy::ParseName(CO_TRY(co_await tls::ReadServerName(guest))).value_or("");
-    flow.protocol = Protocol::kTls;
-    co_return Ok();
-  }
-  // Other protocols would wait in vain for the blank line that ends an HTTP head.
-  if (std::isalpha(static_cast<uint8_t>(guest.unread.front())) == 0) co_return Ok();
-  while (!guest.unread.contains('\n') && guest.unread.size() < http::kMaxHeadBytes) {
-    CO_TRY(co_await guest.ReadAhead());
-  }
-  if (!Cut(guest.unread, '\n').first.contains(" HTTP/1.")) co_return Ok();
-  flow.protocol = Protocol::kHttp;
-  const auto parser = http::Parser::ForRequest();
-  for (size_t parsed = 0; !parser->head_done();) {
-    parsed += CO_TRY(parser->Parse(std::span(guest.unread).subspan(parsed)));
-    if (!parser->head_done()) CO_TRY(co_await guest.ReadAhead());
-  }
-  flow.name = HostOf(parser->request).value_or("");
-  co_return Ok();
-}
-
 Task<Result<>> Passage::Dial(bool by_name) {
   const auto policy = policy_;
   link_ =
@@ -161,6 +139,13 @@ Task<> Passage::Tunnel(http::Stream& server) {
   };
   co_await http::Tunnel(guest_, server, {.count = count});
   co_await Yield();  // Throws if it was cut instead.
+  ended_cleanly_ = true;
+}
+
+// Only TLS has a way to say so. Any other client sees a reset.
+Task<> Passage::Refuse() {
+  if (flow_.protocol != Protocol::kTls) co_return;
+  co_await tls::Refuse(guest_);
   ended_cleanly_ = true;
 }
 

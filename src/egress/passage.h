@@ -22,6 +22,7 @@ class Passage {
   Task<Result<>> Dial(bool by_name);
   Task<> DialAndListen(Clock::duration delay);
   Task<> Tunnel(http::Stream& server);
+  Task<> Refuse();
 
   Context& context_;
   std::shared_ptr<const policy::Policy> policy_;
@@ -32,9 +33,5 @@ class Passage {
   Entry entry_;
   bool ended_cleanly_ = false;
 };
-
-// Notes in `flow` the protocol that a guest speaks and the host that it names. What it has sent
-// stays in `unread`.
-Task<Result<>> ReadName(http::Stream& guest, policy::Flow& flow);
 
 }  // namespace berth::egress

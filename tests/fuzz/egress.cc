@@ -1,7 +1,7 @@
 // What guests, resolvers, proxies and token servers send to the gateway.
 #include "egress/dns.h"
+#include "egress/host_name.h"
 #include "egress/oauth.h"
-#include "egress/passage.h"
 #include "egress/proxies.h"
 #include "egress/resolver.h"
 #include "fuzz.h"
@@ -76,8 +76,7 @@ void FuzzEgress(std::string_view input) {
       return CheckProxyReplies(rest);
     case 't': {
       const auto token = egress::ParseTokenReply(rest);
-      return REQUIRE(!token ||
-                     (!token->first.empty() && token->second >= 0s && token->second <= 24h));
+      return REQUIRE(!token || (!token->text.empty() && token->life >= 0s && token->life <= 24h));
     }
     default:
       return CheckSettings(rest);
