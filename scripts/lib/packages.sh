@@ -20,6 +20,7 @@ build_packages=(
   debian-archive-keyring
   erofs-utils
   mmdebstrap
+  patch
 
   # berth backup
   zstd

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "helper/artifacts.h"
+#include "helper/erofs.h"
 #include "helper/manifest.h"
 #include "helper/network.h"
 #include "helper/recipe.h"
@@ -13,6 +14,8 @@
 
 namespace berth::helper {
 namespace {
+
+constexpr const char* kGuestImage = "guest.erofs";
 
 // Each slot has a state folder of its own, so the name is free. It must be unique all the same:
 // runsc may derive an abstract socket's name from it.
@@ -37,6 +40,14 @@ json::object Mount(std::string_view type, std::string_view source, std::string_v
   return {{"type", type}, {"source", source}, {"destination", destination}, {"options", options}};
 }
 
+// Only Berth's build of runsc can do without the gofer, which a folder brings. So the operator's
+// own has no image, and nor have the kits of snapshots that were saved with one.
+json::object GuestMount(const fs::path& kit) {
+  return fs::exists(kit / kGuestImage)
+             ? Mount("erofs", (kit / kGuestImage).native(), "/.berth", {"ro"})
+             : Mount("bind", (kit / "guest").native(), "/.berth", {"bind", "ro"});
+}
+
 json::object Spec(const Slot& slot, slot::Size size) {
   const fs::path image = fs::canonical(slot.image() / kImageFile);
   const json::array capabilities = GuestCapabilities();
@@ -59,8 +70,7 @@ json::object Spec(const Slot& slot, slot::Size size) {
       Mount("proc", "proc", "/proc", {}),
       Mount("tmpfs", "shm", "/dev/shm",
             {"nosuid", "nodev", "mode=1777", fmt::format("size={}m", size.memory_mib / 2)}),
-      // This also brings the gofer, without which a file-backed overlay fails.
-      Mount("bind", fs::canonical(slot.kit() / "guest").native(), "/.berth", {"bind", "ro"})};
+      GuestMount(fs::canonical(slot.kit()))};
   return {{"ociVersion", "1.0.2"},
           {"hostname", wire::kHostname},
           {"process", process},
@@ -89,7 +99,7 @@ Result<UniqueFd> Runsc(const Slot& slot, const std::vector<std::string>& command
       "--allow-live-tcp-migration=false"};
   arguments.insert(arguments.end(), command.begin(), command.end());
   arguments.push_back(ContainerId(slot));
-  // The gofer inherits these. It makes little garbage, and Go would wake it every two minutes.
+  // A gofer inherits these. It makes little garbage, and Go would wake it every two minutes.
   return RunLogged(std::move(arguments), {"GOGC=off", "GOMEMLIMIT=64MiB"});
 }
 
@@ -122,8 +132,15 @@ class GvisorRecipe : public Recipe {
                   "gVisor needs user namespaces, which this kernel lacks or has turned off "
                   "(sysctl user.max_user_namespaces)");
     }
-    return StoreKit({{"runsc", programs.runsc.empty() ? programs.folder / "runsc" : programs.runsc},
-                     {"guest/berth-guest", programs.folder / "berth-guest"}});
+    const bool own = !programs.runsc.empty();
+    return StoreKit({{"runsc", own ? programs.runsc : programs.folder / "runsc"},
+                     {"guest/berth-guest", programs.folder / "berth-guest"}},
+                    [&](const fs::path& kit) -> Result<> {
+                      if (own) return {};
+                      const std::string guest = TRY(ReadFile(kit / "guest/berth-guest"));
+                      return WriteFile(kit / kGuestImage, ImageOfProgram("berth-guest", guest),
+                                       0644);
+                    });
   }
 
   Result<Launched> Prepare(const Slot& slot, slot::Size size, const fs::path& snapshot) override {

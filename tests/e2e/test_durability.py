@@ -220,6 +220,20 @@ class TestDamage:
         switch.unlink()
         assert marks(sandbox.connect()) == KEPT
 
+    @pytest.mark.gvisor
+    def test_what_was_saved_with_a_gofer_opens_without_one(self, new_server):
+        server = new_server(linger_seconds=0)
+        server.flags["runsc"] = own = server.home / "runsc"  # The operator's own gets a gofer.
+        own.write_text(f"#!/bin/sh\nexec '{BUILD}/runsc' \"$@\"\n")
+        whole, disk_only = marked(server.start()), marked(server)
+        whole.pause()
+        disk_only.pause(mode="filesystem")
+        server.stop()
+        del server.flags["runsc"]
+        server.start()
+        assert marks(whole.connect()) == KEPT
+        assert marks(disk_only.connect()).count("kept") == 1
+
     @pytest.mark.gvisor  # Linux does not let a guest stop its init.
     @pytest.mark.heavy
     def test_a_silent_guest_is_paused_only_whole_and_then_needs_a_reboot(self, new_server):

@@ -69,6 +69,15 @@ class TestOnTheHost:
             pids = (*engines, host.helper(), server.process.pid)
             assert len({links(f"/proc/{pid}/ns")[kind] for pid in pids}) == len(pids)
 
+    @pytest.mark.gvisor
+    def test_gvisor_has_no_gofer_and_no_view_of_the_hosts_processes(self, server, sandbox):
+        host = Host(server)
+        slot = host.slot_of(sandbox.sandbox_id)
+        commands = b"".join(Path(f"/proc/{pid}/cmdline").read_bytes() for pid in host.members(slot))
+        assert b"runsc-sandbox" in commands
+        assert b"runsc-gofer" not in commands
+        assert " - proc " not in Path(f"/proc/{host.engine_in(slot)}/mountinfo").read_text()
+
     def test_no_process_of_a_slot_is_root(self, server, sandbox):
         host = Host(server)
         slot = host.slot_of(sandbox.sandbox_id)
