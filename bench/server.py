@@ -102,6 +102,10 @@ class Server(Api):
             "the pool to refill and the server to come to rest",
         )
 
+    def wait_for_pool(self, in_use: int) -> None:
+        """The same for so many sandboxes that they are never all at rest."""
+        wait_until(lambda: self._count_slots() == self._pooled_slots + in_use, "the pool to refill")
+
     def _count_slots(self) -> int:
         return len(list(self._slots.iterdir()))
 
