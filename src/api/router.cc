@@ -136,9 +136,10 @@ Task<Result<http::Response>> Router::Perform(const Route& route, Call& call) {
   std::shared_ptr<void> reservation;
   if (!route.reads_body) {
     reservation = CO_TRY(ReserveBody(call));
-    const bool waits = !call.exchange.connection.incoming().done();
+    const Clock::time_point authenticated = Clock::now();
     call.raw_body = CO_TRY(co_await call.exchange.connection.ReadAll(kMaxBodyBytes));
-    if (waits) CO_TRY(Authenticate(call));  // A body that is held back must not outlast its key.
+    // A body that is held back must not outlast its key.
+    if (route.scopes != 0 && Clock::now() > authenticated + 1ms) CO_TRY(Authenticate(call));
     call.body = CO_TRY(ParseObject(call.raw_body));
   }
   co_return co_await route.handler(call);

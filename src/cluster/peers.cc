@@ -14,6 +14,7 @@ constexpr std::string_view kClient = "Berth-Client";
 constexpr auto kConnectTime = 2s;
 // Longer than a node may wait for a database that has just gone silent.
 constexpr auto kAnswerTime = 5s;
+constexpr size_t kMaxIdleLinks = 128;  // A new one costs a handshake.
 constexpr size_t kMaxReplyBytes = 16 << 20;
 
 Failure Unanswered(const NodeRecord& node) {
@@ -74,7 +75,8 @@ Task<Result<http::Stream>> Peers::Dial(std::string address) {
 std::shared_ptr<http::Client> Peers::ClientOf(const NodeRecord& node) {
   auto& client = links_[node.address].client;
   if (!client)
-    client = std::make_shared<http::Client>(std::bind_front(&Peers::Dial, this, node.address));
+    client = std::make_shared<http::Client>(std::bind_front(&Peers::Dial, this, node.address),
+                                            kMaxIdleLinks);
   return client;
 }
 

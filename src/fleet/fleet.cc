@@ -77,7 +77,7 @@ Task<Result<>> Fleet::Start() {
   upkeep_.Spawn(MeterAll());
   upkeep_.Spawn(Scrub());
   upkeep_.Spawn(Collect());
-  upkeep_.Spawn(RelieveMemory(host_, slots_, sandboxes_));
+  upkeep_.Spawn(RelieveMemory(host_, slots_));
   CO_TRY(co_await host_.pool.Start());
   co_await library_.Preload();
   co_return Ok();

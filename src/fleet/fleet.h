@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "fleet/window.h"
 #include "sandbox/sandbox.h"
 #include "templates/library.h"
 
@@ -58,9 +59,10 @@ class Fleet {
   std::vector<const records::SandboxRecord*> Live(std::string_view tenant) const;
 
   // For a cluster; in ownership.cc.
-  // The tenant's on all nodes. The others' records are kept in `others`.
+  // The tenant's on all nodes, in the window's order. The others' records are kept in `others`.
   Result<std::vector<const records::SandboxRecord*>> LiveAnywhere(
-      std::string_view tenant, std::vector<records::SandboxRecord>& others) const;
+      std::string_view tenant, const Window& window,
+      std::vector<records::SandboxRecord>& others) const;
   // All the sandboxes that it has made and their usage; and how many of them have not ended.
   Result<std::pair<records::Totals, int64_t>> TotalsOf(std::string_view tenant) const;
   // Takes a sandbox up if the records have it as this node's.

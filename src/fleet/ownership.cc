@@ -7,14 +7,22 @@ namespace berth::fleet {
 using records::SandboxRecord;
 
 Result<std::vector<const SandboxRecord*>> Fleet::LiveAnywhere(
-    std::string_view tenant, std::vector<SandboxRecord>& others) const {
-  std::vector<const SandboxRecord*> live = Live(tenant);
-  if (host_.node.empty()) return live;
-  others = TRY(host_.records.LiveElsewhere(host_.node, tenant));
-  for (const SandboxRecord& record : others) {
-    if (!Find(record.id)) live.push_back(&record);
+    std::string_view tenant, const Window& window, std::vector<SandboxRecord>& others) const {
+  records::PageQuery page{
+      .limit = std::min<size_t>(window.limit, 1 << 20),
+      .before = window.after.value_or(std::pair(window.ascending ? Time() : records::kNever, ""))};
+  // Each query reads all that are live, so the pages grow quickly.
+  for (; !host_.node.empty() && others.size() < window.limit; page.limit *= 16) {
+    auto rows = TRY(host_.records.LiveElsewhere(host_.node, tenant, page, window.ascending));
+    for (SandboxRecord& record : rows) {
+      page.before = {record.started_at, record.id};
+      if (!Find(record.id) && window.admits(record)) others.push_back(std::move(record));
+    }
+    if (rows.size() < page.limit) break;
   }
-  return live;
+  std::vector<const SandboxRecord*> live = Live(tenant);
+  for (const SandboxRecord& record : others) live.push_back(&record);
+  return window.Select(std::move(live));
 }
 
 Result<std::pair<records::Totals, int64_t>> Fleet::TotalsOf(std::string_view tenant) const {

@@ -16,8 +16,8 @@ constexpr size_t kMaxFrozen = 256;
 
 class Relief : public std::enable_shared_from_this<Relief> {
  public:
-  Relief(sandbox::Host& host, engine::Slots& slots, const Sandboxes& sandboxes)
-      : host_(host), admission_(host.admission), slots_(slots), sandboxes_(sandboxes) {}
+  Relief(sandbox::Host& host, engine::Slots& slots)
+      : host_(host), admission_(host.admission), slots_(slots) {}
 
   Task<> Run() {
     while (true) {
@@ -47,7 +47,7 @@ class Relief : public std::enable_shared_from_this<Relief> {
   // The oldest first. True if any went.
   bool LetFrozenGo(int64_t bytes) {
     std::vector<Sandbox*> frozen;
-    for (const auto& [id, sandbox] : sandboxes_) {
+    for (const auto& sandbox : host_.present) {
       if (sandbox->frozen() && !sandbox->occupied()) frozen.push_back(sandbox.get());
     }
     std::ranges::sort(frozen, {}, &Sandbox::last_active);
@@ -62,8 +62,9 @@ class Relief : public std::enable_shared_from_this<Relief> {
   std::vector<Candidate> Candidates() {
     std::erase_if(resting_, [](const auto& entry) { return entry.second < Clock::now(); });
     std::vector<Candidate> candidates;
-    for (const auto& [id, sandbox] : sandboxes_) {
-      if (sandbox->state() != State::kRunning || sandbox->occupied() || resting_.contains(id))
+    for (const auto& sandbox : host_.present) {
+      if (sandbox->state() != State::kRunning || sandbox->occupied() ||
+          resting_.contains(sandbox->record().id))
         continue;
       sandbox->Measure();
       const bool in_use = sandbox->in_use() || sandbox->has_connections();
@@ -93,11 +94,9 @@ class Relief : public std::enable_shared_from_this<Relief> {
 
   // Idle sandboxes make way for one that has work to do.
   void WakeOne(int64_t bytes) {
-    if (std::ranges::none_of(sandboxes_,
-                             [](const auto& entry) { return entry.second->interrupted(); }))
-      return;
+    if (std::ranges::none_of(host_.present, &Sandbox::interrupted)) return;
     for (const Candidate& candidate : Candidates()) bytes += candidate.busy ? 0 : candidate.bytes;
-    for (const auto& [id, sandbox] : sandboxes_) {
+    for (const auto& sandbox : host_.present) {
       if (!sandbox->interrupted() || sandbox->record().saved.resident_bytes > bytes) continue;
       waking_ = true;
       return host_.tasks.Spawn(Wake(shared_from_this(), sandbox));
@@ -114,11 +113,10 @@ class Relief : public std::enable_shared_from_this<Relief> {
   sandbox::Host& host_;
   launch::Admission& admission_;
   engine::Slots& slots_;
-  const Sandboxes& sandboxes_;
   int64_t freeing_ = 0;  // What those on their way to disk still hold.
   bool waking_ = false;
-  std::map<std::string, Clock::time_point>
-      resting_;  // Those that could not be parked, and until when.
+  // Those that could not be parked, and until when.
+  std::map<std::string, Clock::time_point> resting_;
 };
 
 }  // namespace
@@ -141,8 +139,8 @@ std::vector<Candidate> ChooseToPark(std::vector<Candidate> candidates, Pressure 
   return candidates;
 }
 
-Task<> RelieveMemory(sandbox::Host& host, engine::Slots& slots, const Sandboxes& sandboxes) {
-  const auto relief = std::make_shared<Relief>(host, slots, sandboxes);
+Task<> RelieveMemory(sandbox::Host& host, engine::Slots& slots) {
+  const auto relief = std::make_shared<Relief>(host, slots);
   co_await relief->Run();
 }
 

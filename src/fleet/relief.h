@@ -27,6 +27,6 @@ struct Pressure {
 std::vector<Candidate> ChooseToPark(std::vector<Candidate> candidates, Pressure pressure);
 
 // Watches the memory, more closely the less is left. Never returns.
-Task<> RelieveMemory(sandbox::Host& host, engine::Slots& slots, const Sandboxes& sandboxes);
+Task<> RelieveMemory(sandbox::Host& host, engine::Slots& slots);
 
 }  // namespace berth::fleet

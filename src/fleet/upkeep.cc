@@ -12,15 +12,16 @@ constexpr int kSamplesPerSave = 1min / sandbox::kSampleInterval;
 Task<> Fleet::MeterAll() {
   for (int samples = 1;; ++samples) {
     co_await Sleep(sandbox::kSampleInterval);
-    for (const auto& [id, sandbox] : sandboxes_) sandbox->Tick();
+    for (const auto& sandbox : host_.present) sandbox->Tick();
     if (samples % kSamplesPerSave == 0) SaveUsage();
   }
 }
 
 void Fleet::SaveUsage() {
-  std::vector<const records::SandboxRecord*> running = Live();
-  std::erase_if(running,
-                [](const auto* record) { return record->state != records::State::kRunning; });
+  std::vector<const records::SandboxRecord*> running;
+  for (const auto& sandbox : host_.present) {
+    if (sandbox->state() == records::State::kRunning) running.push_back(&sandbox->record());
+  }
   if (!running.empty()) LogFailure(host_.records.SetUsage(running));
 }
 

@@ -1,11 +1,6 @@
 #include "http/client.h"
 
 namespace berth::http {
-namespace {
-
-constexpr size_t kMaxIdleConnections = 8;
-
-}  // namespace
 
 Task<Result<std::shared_ptr<Connection>>> Client::Acquire() {
   while (!idle_.empty()) {
@@ -29,7 +24,7 @@ Task<Result<>> Client::Preconnect() {
 }
 
 void Client::Release(std::shared_ptr<Connection> connection) {
-  if (connection->reusable() && idle_.size() < kMaxIdleConnections) {
+  if (connection->reusable() && idle_.size() < most_idle_) {
     connection->Rest();
     idle_.push_back(std::move(connection));
   }

@@ -13,7 +13,8 @@ class Client {
  public:
   using Dial = std::function<Task<Result<Stream>>()>;
 
-  explicit Client(Dial dial) : dial_(std::move(dial)) {}
+  explicit Client(Dial dial, size_t most_idle = 8)
+      : dial_(std::move(dial)), most_idle_(most_idle) {}
 
   // Makes a connection ahead of need.
   Task<Result<>> Preconnect();
@@ -30,6 +31,7 @@ class Client {
 
  private:
   Dial dial_;
+  size_t most_idle_;
   std::vector<std::shared_ptr<Connection>> idle_;
   std::vector<std::weak_ptr<Connection>> all_;
   bool closed_ = false;

@@ -171,15 +171,17 @@ std::shared_ptr<Pool::Shelf> Pool::ShelfToFill(bool yielding) const {
   return found == shelves_.end() ? nullptr : *found;
 }
 
-// Leaves half of the launches' share of the processors to the sandboxes, until somebody waits.
+// Until somebody waits, it leaves half of the processors to the sandboxes, unless it is running
+// low.
 Task<> Pool::Refill() {
   while (!stopping_) {
     SetTargets();
     const Clock::time_point now = Clock::now();
     const bool yielding = yields_ > 0 || now < yield_until_;
+    const bool low = ShelfToFill(/*yielding=*/true) != nullptr;
     if (now < retry_after_) {
       co_await changed_.WaitFor(retry_after_ - now);
-    } else if (launching_ * 2 < limits_.launches && ShelfToFill(yielding)) {
+    } else if (launching_ * (low ? 2 : 4) < limits_.launches && ShelfToFill(yielding)) {
       StartGuest(ShelfToFill(yielding));
     } else if (!yielding && launching_ == 0 && spares_.size() < SpareTarget()) {
       co_await AddSpare();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <variant>
 
 #include "base/async.h"
@@ -18,6 +19,13 @@ class Connection {
 
   // One statement, with SQLite's parameters: ? or ?N. Its hint `+column` is allowed too.
   virtual Result<std::vector<Cells>> Run(const std::string& sql, const Cells& parameters = {}) = 0;
+
+  // The same for each of several, within a transaction. Gives all of their rows.
+  virtual Result<std::vector<Cells>> RunEach(const std::string& sql, std::span<const Cells> each) {
+    std::vector<Cells> rows;
+    for (const Cells& parameters : each) rows.append_range(TRY(Run(sql, parameters)));
+    return rows;
+  }
 
   // As Records has them.
   virtual Task<Result<>> Sync() = 0;

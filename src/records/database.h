@@ -86,15 +86,13 @@ class Database {
   // its columns.
   template <class Row, class... Values>
   Result<std::vector<Row>> Query(const std::string& sql, const Values&... values) {
-    return Caught([&]() -> Result<std::vector<Row>> {
-      std::vector<Row> rows;
-      for (Cells& cells : TRY(connection_.Run(sql, CellsOf(values...)))) {
-        size_t at = 0;
-        ForEachColumn(rows.emplace_back(),
-                      [&](const char*, auto&& value) { Read(cells.at(at++), value); });
-      }
-      return rows;
-    });
+    return RowsOf<Row>(TRY(connection_.Run(sql, CellsOf(values...))));
+  }
+
+  // The same for each set of values, from CellsOf, without waiting in between.
+  template <class Row>
+  Result<std::vector<Row>> QueryEach(const std::string& sql, std::span<const Cells> each) {
+    return RowsOf<Row>(TRY(connection_.RunEach(sql, each)));
   }
 
   template <class... Values>
@@ -145,7 +143,6 @@ class Database {
     return done;
   }
 
- private:
   template <class... Values>
   static Cells CellsOf(const Values&... values) {
     Cells cells;
@@ -154,6 +151,20 @@ class Database {
     };
     (ForEachColumn(const_cast<Values&>(values), add), ...);
     return cells;
+  }
+
+ private:
+  template <class Row>
+  static Result<std::vector<Row>> RowsOf(std::vector<Cells> found) {
+    return Caught([&]() -> Result<std::vector<Row>> {
+      std::vector<Row> rows;
+      for (Cells& cells : found) {
+        size_t at = 0;
+        ForEachColumn(rows.emplace_back(),
+                      [&](const char*, auto&& value) { Read(cells.at(at++), value); });
+      }
+      return rows;
+    });
   }
 
   template <class Value, class Visitor>

@@ -85,6 +85,15 @@ Result<Cell> CellOf(const PGresult* reply, int row, int column) {
   return text.starts_with(kEncoded) ? TRY(Base64Decode(text.substr(1))) : std::string(text);
 }
 
+Result<std::vector<Cells>> RowsOf(const PGresult* reply) {
+  std::vector<Cells> rows(PQntuples(reply), Cells(PQnfields(reply)));
+  for (size_t row = 0; row < rows.size(); ++row) {
+    for (size_t column = 0; column < rows[row].size(); ++column)
+      rows[row][column] = TRY(CellOf(reply, row, column));
+  }
+  return rows;
+}
+
 class Postgres : public Connection {
  public:
   Postgres(std::string url, std::string authority_file)
@@ -98,34 +107,22 @@ class Postgres : public Connection {
   }
 
   Result<std::vector<Cells>> Run(const std::string& sql, const Cells& parameters) override {
-    TRY(Reconnect());
-    std::vector<std::string> texts;
-    std::vector<const char*> values;
-    std::vector<Oid> types;
-    texts.reserve(parameters.size());
-    for (const Cell& cell : parameters) {
-      const auto* number = std::get_if<int64_t>(&cell);
-      const auto* text = std::get_if<std::string>(&cell);
-      types.push_back(number != nullptr ? kBigint : kText);
-      texts.push_back(number != nullptr ? std::to_string(*number)
-                      : text != nullptr ? Storable(*text)
-                                        : "");
-      values.push_back(number != nullptr || text != nullptr ? texts.back().c_str() : nullptr);
-    }
-    auto name = prepared_.find(sql);
-    if (name == prepared_.end()) {
-      const std::string fresh = fmt::format("s{}", prepared_.size());
-      TRY(Await(PQsendPrepare(link_.get(), fresh.c_str(), WithDollars(sql).c_str(), types.size(),
-                              types.data())));
-      name = prepared_.emplace(sql, fresh).first;
-    }
-    const Reply reply = TRY(Await(PQsendQueryPrepared(
-        link_.get(), name->second.c_str(), values.size(), values.data(), nullptr, nullptr, 0)));
-    std::vector<Cells> rows(PQntuples(reply.get()), Cells(PQnfields(reply.get())));
-    for (size_t row = 0; row < rows.size(); ++row) {
-      for (size_t column = 0; column < rows[row].size(); ++column)
-        rows[row][column] = TRY(CellOf(reply.get(), row, column));
-    }
+    const std::string name = TRY(Prepared(sql, parameters));
+    return RowsOf(TRY(Judge(TRY(Await(Send(name, parameters))))).get());
+  }
+
+  Result<std::vector<Cells>> RunEach(const std::string& sql, std::span<const Cells> each) override {
+    if (each.size() < 2) return Connection::RunEach(sql, each);
+    const std::string name = TRY(Prepared(sql, each.front()));
+    bool sent = PQenterPipelineMode(link_.get()) == 1;
+    for (const Cells& parameters : each) sent = sent && Send(name, parameters);
+    sent = sent && PQpipelineSync(link_.get()) == 1;
+    std::vector<Reply> replies;  // The last is the pipeline's own.
+    while (replies.size() <= each.size()) replies.push_back(TRY(Await(sent)));
+    if (PQexitPipelineMode(link_.get()) != 1) return Drop(FirstLine(PQerrorMessage(link_.get())));
+    std::vector<Cells> rows;
+    for (Reply& reply : std::span(replies).first(each.size()))
+      rows.append_range(TRY(RowsOf(TRY(Judge(std::move(reply))).get())));
     return rows;
   }
 
@@ -149,6 +146,35 @@ class Postgres : public Connection {
  private:
   static Failure Unreachable() {
     return Fail(Code::kUnavailable, "the database cannot be reached; retry shortly");
+  }
+
+  // Gives the statement's name.
+  Result<std::string> Prepared(const std::string& sql, const Cells& parameters) {
+    TRY(Reconnect());
+    if (const auto found = prepared_.find(sql); found != prepared_.end()) return found->second;
+    std::vector<Oid> types;
+    for (const Cell& cell : parameters)
+      types.push_back(std::holds_alternative<int64_t>(cell) ? kBigint : kText);
+    const std::string name = fmt::format("s{}", prepared_.size());
+    TRY(Judge(TRY(Await(PQsendPrepare(link_.get(), name.c_str(), WithDollars(sql).c_str(),
+                                      types.size(), types.data()) == 1))));
+    return prepared_[sql] = name;
+  }
+
+  bool Send(const std::string& name, const Cells& parameters) {
+    std::vector<std::string> texts;
+    std::vector<const char*> values;
+    texts.reserve(parameters.size());
+    for (const Cell& cell : parameters) {
+      const auto* number = std::get_if<int64_t>(&cell);
+      const auto* text = std::get_if<std::string>(&cell);
+      texts.push_back(number != nullptr ? std::to_string(*number)
+                      : text != nullptr ? Storable(*text)
+                                        : "");
+      values.push_back(number != nullptr || text != nullptr ? texts.back().c_str() : nullptr);
+    }
+    return PQsendQueryPrepared(link_.get(), name.c_str(), values.size(), values.data(), nullptr,
+                               nullptr, 0) == 1;
   }
 
   Result<> Reconnect() {
@@ -179,15 +205,15 @@ class Postgres : public Connection {
     return failure;
   }
 
-  Result<Reply> Await(int sent) {
+  Result<Reply> Await(bool sent) {
     PGconn* link = link_.get();
     Reply reply;
-    for (bool sound = sent == 1; true; sound = PQconsumeInput(link) == 1) {
+    for (bool sound = sent; true; sound = PQconsumeInput(link) == 1) {
       const int unsent = sound ? PQflush(link) : -1;
       if (unsent < 0) return Drop(FirstLine(PQerrorMessage(link)));
       while (PQisBusy(link) == 0) {
         Reply next(PQgetResult(link));
-        if (!next) return Judge(std::move(reply));
+        if (!next) return reply;
         reply = std::move(next);
       }
       pollfd socket{PQsocket(link), static_cast<int16_t>(unsent > 0 ? POLLIN | POLLOUT : POLLIN)};

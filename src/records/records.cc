@@ -1,5 +1,7 @@
 #include "records/records.h"
 
+#include <ranges>
+
 #include "records/columns.h"
 #include "records/counts.h"
 #include "records/postgres_schema.h"
@@ -57,9 +59,11 @@ Result<> Records::PutSandbox(const SandboxRecord& sandbox) {
 Result<> Records::SetUsage(std::span<const SandboxRecord* const> sandboxes) {
   const std::string sql = fmt::format("UPDATE sandboxes SET {} = ? WHERE id = ? AND epoch = ?",
                                       fmt::join(ColumnNames<Usage>(), " = ?, "));
+  std::vector<Cells> each;
+  for (const auto* sandbox : sandboxes)
+    each.push_back(Database::CellsOf(sandbox->usage, sandbox->id, sandbox->epoch));
   return database_->Atomically([&]() -> Result<> {
-    for (const auto* sandbox : sandboxes)
-      TRY(database_->Execute(sql, sandbox->usage, sandbox->id, sandbox->epoch));
+    TRY(database_->QueryEach<int>(sql, each));
     return {};
   });
 }
@@ -82,9 +86,16 @@ Result<std::vector<SandboxRecord>> Records::LiveSandboxes(std::string_view owner
 }
 
 Result<std::vector<SandboxRecord>> Records::LiveElsewhere(std::string_view owner,
-                                                          std::string_view tenant) {
+                                                          std::string_view tenant,
+                                                          const PageQuery& page, bool ascending) {
+  // Adding 0 keeps both databases from walking the index of all, when they can use that of the
+  // live.
   return database_->Select<SandboxRecord>(
-      "sandboxes WHERE owner <> ? AND +tenant = ? AND state <> 'ended'", owner, tenant);
+      fmt::format(
+          "sandboxes WHERE owner <> ? AND +tenant = ? AND state <> 'ended' AND "
+          "(started_at_ms + 0, id) {0} (?, ?) ORDER BY started_at_ms + 0 {1}, id {1} LIMIT ?",
+          ascending ? ">" : "<", ascending ? "ASC" : "DESC"),
+      owner, tenant, page.before.first, page.before.second, page.limit);
 }
 
 Result<std::vector<SandboxToken>> Records::TokensElsewhere(std::string_view owner) {
@@ -234,15 +245,18 @@ Result<std::vector<SecretRecord>> Records::AllSecrets() {
 }
 
 Result<> Records::AddEvents(std::span<const Event> events) {
+  std::vector<Cells> each;
+  for (const Event& event : events)
+    each.push_back(Database::CellsOf(event.sandbox_id, event.at, event.kind, event.detail));
   return database_->Atomically([&]() -> Result<> {
-    for (const Event& event : events) {
-      const auto added = TRY(database_->Query<int64_t>(
-          "INSERT INTO events SELECT ?1, COALESCE(MAX(sequence), 0) + 1, ?2, ?3, ?4 "
-          "FROM events WHERE sandbox_id = ?1 RETURNING sequence",
-          event.sandbox_id, event.at, event.kind, event.detail));
-      if (added.front() <= kMaxEvents) continue;
+    const auto sequences = TRY(database_->QueryEach<int64_t>(
+        "INSERT INTO events SELECT ?1, COALESCE(MAX(sequence), 0) + 1, ?2, ?3, ?4 "
+        "FROM events WHERE sandbox_id = ?1 RETURNING sequence",
+        each));
+    for (const auto& [event, sequence] : std::views::zip(events, sequences)) {
+      if (sequence <= kMaxEvents) continue;
       TRY(database_->Execute("DELETE FROM events WHERE sandbox_id = ? AND sequence <= ?",
-                             event.sandbox_id, added.front() - kMaxEvents));
+                             event.sandbox_id, sequence - kMaxEvents));
     }
     return {};
   });

@@ -80,8 +80,9 @@ class Records {
                                                             std::string_view key);
   // Those of one node that have not ended, oldest first.
   Result<std::vector<SandboxRecord>> LiveSandboxes(std::string_view owner = {});
-  // These are of all other nodes' that have not.
-  Result<std::vector<SandboxRecord>> LiveElsewhere(std::string_view owner, std::string_view tenant);
+  // These are of all other nodes' that have not. If `ascending`, the page is of those after it.
+  Result<std::vector<SandboxRecord>> LiveElsewhere(std::string_view owner, std::string_view tenant,
+                                                   const PageQuery& page, bool ascending);
   Result<std::vector<SandboxToken>> TokensElsewhere(std::string_view owner);
   Result<Totals> TotalsElsewhere(std::string_view owner, std::string_view tenant);
   // One that has not ended, of any node.

@@ -1,6 +1,8 @@
 // What all the sandboxes of a server share.
 #pragma once
 
+#include <set>
+
 #include "egress/gateway.h"
 #include "launch/pool.h"
 #include "records/history.h"
@@ -11,6 +13,8 @@ namespace berth::sandbox {
 
 using artifacts::Snapshot;
 using launch::Guest;
+
+class Sandbox;
 
 struct Host {
   // Fails unless the snapshot's guest can be started at `size`.
@@ -40,6 +44,8 @@ struct Host {
   // From then on, another node may restore those of its sandboxes that ask for that.
   Clock::time_point lease_until = Clock::time_point::max();
   bool doubts = false;  // Whether the records may differ from what some sandbox believes.
+  // Those that have a guest or a seat. Paused ones can be far more, and need no looking after.
+  std::set<std::shared_ptr<Sandbox>> present;
   Quotas quotas{records, node};
   TaskSet tasks{executor};
 };

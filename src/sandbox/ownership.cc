@@ -28,8 +28,7 @@ void Sandbox::Disown() {
   record_.state = State::kEnded;
   last_use_.reset();
   LetGo();
-  seat_.reset();
-  claim_.reset();
+  GiveUpSeat();
   changed_.NotifyAll();
 }
 

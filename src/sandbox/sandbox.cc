@@ -44,6 +44,7 @@ void Sandbox::Attach(std::shared_ptr<Guest> guest, launch::Seat seat,
     }
   }
   moments_ = {.active = Now(), .snapshot = moments_.snapshot};
+  host_.present.insert(shared_from_this());
 }
 
 Result<> Sandbox::OpenGateway() {
@@ -61,6 +62,13 @@ void Sandbox::LetGo() {
   gateway_.reset();
   if (const auto guest = std::exchange(guest_, nullptr)) guest->Destroy();
   moments_.let_go = records::kNever;
+  if (!seat_) host_.present.erase(shared_from_this());
+}
+
+void Sandbox::GiveUpSeat() {
+  seat_.reset();
+  claim_.reset();
+  if (!guest_) host_.present.erase(shared_from_this());
 }
 
 Result<> Sandbox::CheckAlive() const {
@@ -143,7 +151,8 @@ Result<> Sandbox::RecordEnd() {
   if (!last_use_) return {};
   TRY(host_.records.PutSandbox(record_));
   // After a fault, rolling snapshots are all that is left of its work.
-  if (record_.end_reason == kKilled || record_.end_reason == kTimedOut)
+  const bool ever_rolled = record_.policy.snapshots_to_keep > 0;
+  if (ever_rolled && (record_.end_reason == kKilled || record_.end_reason == kTimedOut))
     TRY(host_.catalog.Thin(record_.id, 0));
   last_use_.reset();
   return {};
@@ -161,8 +170,7 @@ void Sandbox::End(std::string_view reason, std::string_view cause) {
   if (!cause.empty()) detail["cause"] = cause;
   journal_.Add("ended", std::move(detail));
   LetGo();
-  seat_.reset();
-  claim_.reset();
+  GiveUpSeat();
   changed_.NotifyAll();
 }
 

@@ -129,6 +129,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   // Ends this object, and leaves the record alone.
   void Disown();
   static Task<> FollowFence(std::shared_ptr<Sandbox> self);
+  void GiveUpSeat();
   Result<> OpenGateway();
   Result<> CheckAlive() const;
   Result<> CheckVisitable() const;

@@ -152,10 +152,7 @@ Task<Result<>> Sandbox::Suspend(Change change, PauseOptions options) {
     CO_TRY(co_await record_as(OwnSnapshot()));
   }
   if (claim_) claim_->SetDiskBytes(0);  // Its record now counts that.
-  if (change != Change::kPark) {
-    seat_.reset();
-    claim_.reset();
-  }
+  if (change != Change::kPark) GiveUpSeat();
   if (change == Change::kPark || !options.memory || host_.linger == 0s) LetGo();
   co_return Ok();
 }

@@ -21,7 +21,7 @@ TEST(ListQuery, DecodesMetadataThreeTimes) {
 TEST(ListQuery, EveryMetadataPairMustMatch) {
   const SandboxRecord both{.id = "both", .metadata = {{"a", "1"}, {"b", "2"}, {"c", "3"}}};
   const SandboxRecord one{.id = "one", .metadata = {{"a", "1"}, {"c", "2"}}};
-  EXPECT_THAT(Must(Parse("metadata=a%3D1%26c%3D3")).Select({&both, &one}),
+  EXPECT_THAT(Must(Parse("metadata=a%3D1%26c%3D3")).Window().Select({&both, &one}),
               testing::ElementsAre(&both));
 }
 
@@ -50,7 +50,7 @@ TEST(ListQuery, PagingGivesEachSandboxOnceAndInOrder) {
       const size_t before = seen.size();
       const auto see = [&](const SandboxRecord* record) { return seen.emplace_back(record)->id; };
       token = page.paging
-                  .Reply(page.Select(all), PositionOf,
+                  .Reply(page.Window().Select(all), fleet::PositionOf,
                          [&](auto* row) { return json::string(see(row)); })
                   .headers.Get("X-Next-Token");
       RC_ASSERT(all.empty() || seen.size() > before);

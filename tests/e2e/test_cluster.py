@@ -111,6 +111,26 @@ class TestAnyNode:
             refusal(httpx.get(url.replace("path=data", "path=other")), 401)
         assert cluster.owner(sandbox) is a
 
+    def test_pages_and_filters_cover_all_nodes(self, cluster):
+        key = tenant_with(cluster)
+        ids = [
+            node.create(api_key=key["X-API-Key"], metadata={"n": str(n)}).sandbox_id
+            for n, node in enumerate(cluster.nodes * 2)
+        ]
+
+        def pages(path, **parameters):
+            while True:
+                reply = cluster.nodes[0].api.get(path, params=parameters, headers=key)
+                yield from (sandbox["sandboxID"] for sandbox in reply.raise_for_status().json())
+                if "X-Next-Token" not in reply.headers:
+                    return
+                parameters["nextToken"] = reply.headers["X-Next-Token"]
+
+        assert list(pages("/v2/sandboxes", limit=1)) == ids[::-1]
+        assert list(pages("/v2/sandboxes", limit=2, order="asc")) == ids
+        assert list(pages("/v2/sandboxes", limit=1, metadata="n=1")) == [ids[1]]
+        assert list(pages("/berth/v1/sandboxes", limit=2, state="live")) == ids[::-1]
+
     def test_every_node_has_the_same_lists_history_metrics_and_usage(self, cluster):
         key = tenant_with(cluster)
         made = [node.create(api_key=key["X-API-Key"]) for node in cluster.nodes]

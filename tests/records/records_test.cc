@@ -3,7 +3,7 @@
 #include <SQLiteCpp/Database.h>
 
 #include "base/random.h"
-#include "records/connection.h"
+#include "records/database.h"
 #include "records/schema.h"
 #include "support/testing.h"
 
@@ -170,6 +170,20 @@ TEST_P(RecordsTest, OnlyTheLatestEventsAreKept) {
   const auto events = Must(records.EventsOf("a", 0, 2 * kMaxEvents));
   EXPECT_EQ(events.size(), kMaxEvents);
   EXPECT_EQ(events.front().sequence, 6);
+}
+
+TEST_P(RecordsTest, AFailureInABatchUndoesItAndLeavesTheConnectionUsable) {
+  const auto connection = Must(url_.empty() ? OpenSqlite(file_) : OpenPostgres(url_, ""));
+  const auto add = [&](const std::vector<Cells>& names) {
+    return Database(*connection).Atomically([&]() -> Result<> {
+      TRY(connection->RunEach("INSERT INTO settings VALUES (?, '')", names));
+      return {};
+    });
+  };
+  EXPECT_FALSE(add({{"a"}, {"a"}, {"b"}}));
+  Must(add({{"c"}, {"d"}}));
+  EXPECT_THAT(Must(connection->Run("SELECT name FROM settings ORDER BY name")),
+              ElementsAre(Cells{"c"}, Cells{"d"}));
 }
 
 TEST_F(SqliteTest, ScrubbingLeavesNoTraceOfAnOverwrittenValue) {

@@ -56,18 +56,13 @@ Result<ListQuery> ListQuery::Parse(const http::Target& target) {
   return query;
 }
 
-std::vector<const SandboxRecord*> ListQuery::Select(std::vector<const SandboxRecord*> live) const {
-  using Key = std::pair<Time, std::string_view>;
-  const auto before = [&](Key left, Key right) { return ascending ? left < right : right < left; };
-  std::erase_if(live, [&](const SandboxRecord* sandbox) {
-    return !(sandbox::PassesForRunning(sandbox->state) ? wants_running : wants_paused) ||
-           (template_id && sandbox->template_id != *template_id) ||
-           (started_after && sandbox->started_at < *started_after) ||
-           (paging.after && !before(*paging.after, PositionOf(sandbox))) ||
-           !std::ranges::includes(sandbox->metadata, metadata);
-  });
-  std::ranges::sort(live, before, PositionOf);
-  return live;
+fleet::Window ListQuery::Window() const {
+  return {paging.after, paging.limit + 1, ascending, [this](const SandboxRecord& sandbox) {
+            return (sandbox::PassesForRunning(sandbox.state) ? wants_running : wants_paused) &&
+                   (!template_id || sandbox.template_id == *template_id) &&
+                   (!started_after || sandbox.started_at >= *started_after) &&
+                   std::ranges::includes(sandbox.metadata, metadata);
+          }};
 }
 
 }  // namespace berth::api::e2b

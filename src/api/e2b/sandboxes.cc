@@ -86,7 +86,7 @@ class Sandboxes {
   // The older form has no pages, and lists running sandboxes unless asked for others.
   Result<Response> ListUnpaged(Call& call) {
     ListQuery query = TRY(ListQuery::Parse(call.exchange.target));
-    query.paging.limit = std::numeric_limits<size_t>::max();
+    query.paging.limit = std::numeric_limits<int>::max();
     query.wants_paused &= call.exchange.target.Query("state").has_value();
     return Reply(call, std::move(query));
   }
@@ -121,8 +121,8 @@ class Sandboxes {
       query.template_id = source ? source->id : snapshot ? snapshot->id : std::string(*reference);
     }
     std::vector<SandboxRecord> others;
-    return query.paging.Reply(query.Select(TRY(fleet_.LiveAnywhere(call.tenant, others))),
-                              PositionOf,
+    return query.paging.Reply(TRY(fleet_.LiveAnywhere(call.tenant, query.Window(), others)),
+                              fleet::PositionOf,
                               [](const SandboxRecord* record) { return Listed(*record); });
   }
 

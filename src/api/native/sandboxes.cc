@@ -75,13 +75,9 @@ Result<std::vector<SandboxRecord>> Newest(Fleet& fleet, const Call& call,
     return Fail(Code::kInvalidArgument,
                 "'state' must be live, running, parked, idle, paused or ended");
   }
-  std::map<Position, const SandboxRecord*, std::greater<>> live;
-  std::vector<SandboxRecord> others;
-  for (const SandboxRecord* record : TRY(fleet.LiveAnywhere(call.tenant, others)))
-    live.emplace(PositionOf(*record), record);
-  std::vector<SandboxRecord> rows;
-  for (auto at = live.upper_bound(page.before); at != live.end() && rows.size() < page.limit; ++at)
-    rows.push_back(*at->second);
+  std::vector<SandboxRecord> others, rows;
+  for (const auto* record : TRY(fleet.LiveAnywhere(call.tenant, {page.before, page.limit}, others)))
+    rows.push_back(*record);
   return rows;
 }
 
