@@ -6,13 +6,13 @@ apart only when asked.
 
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.errors import require
 
-_LAST_CHUNK = b"\r\n0\r\n\r\n"
+LAST_CHUNK = b"\r\n0\r\n\r\n"
 
 
 def request(method: str, target: str, headers: Mapping[str, str], body: bytes = b"") -> bytes:
@@ -85,13 +85,21 @@ class Connection:
         if chunked:
             # Walking the chunks would cost more the smaller a server makes them. Should the data
             # itself ever look like the end, Reply.body notices.
-            while not self._buffer.endswith(_LAST_CHUNK, 0, self._filled):
+            while not self._buffer.endswith(LAST_CHUNK, 0, self._filled):
                 self._receive()
         else:
             end = start + int(fields.get("content-length", 0))
             while self._filled < end:
                 self._receive()
         return Reply(int(status_line.split()[1]), chunked, self._view[start : self._filled])
+
+    def follow(self, message: bytes) -> Iterator[bytes]:
+        """Gives all that has come of an endless reply, whenever there is more."""
+        self._socket.sendall(message)
+        self._filled = 0
+        while True:
+            self._receive()
+            yield bytes(self._view[: self._filled])
 
     def _receive(self) -> None:
         require(self._filled < len(self._buffer), "the reply is larger than expected")

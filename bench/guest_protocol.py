@@ -15,8 +15,8 @@ PORT = 49983
 HEALTH = request("GET", "/health", {})
 
 
-def start(headers: Mapping[str, str], program: str, *arguments: str) -> bytes:
-    message = json.dumps({"process": {"cmd": program, "args": arguments}, "stdin": False}).encode()
+def _start(headers: Mapping[str, str], fields: Mapping[str, object]) -> bytes:
+    message = json.dumps(fields).encode()
     return request(
         "POST",
         "/process.Process/Start",
@@ -25,13 +25,28 @@ def start(headers: Mapping[str, str], program: str, *arguments: str) -> bytes:
     )
 
 
+def start(headers: Mapping[str, str], program: str, *arguments: str) -> bytes:
+    return _start(headers, {"process": {"cmd": program, "args": arguments}, "stdin": False})
+
+
+def start_line(line: str) -> bytes:
+    """A command as the SDKs run it."""
+    return start({}, "/bin/bash", "-l", "-c", line)
+
+
+def start_terminal(tag: str) -> bytes:
+    """A shell as the SDKs open it."""
+    shell = {"cmd": "/bin/bash", "args": ["-i", "-l"], "envs": {"TERM": "xterm-256color"}}
+    return _start({}, {"process": shell, "pty": {"size": {"rows": 24, "cols": 80}}, "tag": tag})
+
+
+def unary(method: str, fields: Mapping[str, object]) -> bytes:
+    headers = {"Content-Type": "application/json", "Connect-Protocol-Version": "1"}
+    return request("POST", f"/{method}", headers, json.dumps(fields).encode())
+
+
 def list_folder(path: PurePath) -> bytes:
-    return request(
-        "POST",
-        "/filesystem.Filesystem/ListDir",
-        {"Content-Type": "application/json", "Connect-Protocol-Version": "1"},
-        json.dumps({"path": str(path), "depth": 1}).encode(),
-    )
+    return unary("filesystem.Filesystem/ListDir", {"path": str(path), "depth": 1})
 
 
 def file_target(path: PurePath) -> str:
@@ -46,15 +61,16 @@ def upload_raw(path: PurePath, content: bytes) -> bytes:
     return request("POST", file_target(path), {"Content-Type": "application/octet-stream"}, content)
 
 
-def upload_multipart(path: PurePath, content: bytes) -> bytes:
+def upload_form(files: Mapping[str, bytes], target: str = "/files") -> bytes:
     boundary = "5f1c0e7a9b3d4c62a8e0d7b6c5f4a391"
-    head = f'--{boundary}\r\nContent-Disposition: form-data; name="file"; filename="f"\r\n\r\n'
-    return request(
-        "POST",
-        file_target(path),
-        {"Content-Type": f"multipart/form-data; boundary={boundary}"},
-        head.encode() + content + f"\r\n--{boundary}--\r\n".encode(),
-    )
+    head = f'--{boundary}\r\nContent-Disposition: form-data; name="file"; filename="%s"\r\n\r\n'
+    parts = b"".join((head % name).encode() + content + b"\r\n" for name, content in files.items())
+    headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
+    return request("POST", target, headers, parts + f"--{boundary}--\r\n".encode())
+
+
+def upload_multipart(path: PurePath, content: bytes) -> bytes:
+    return upload_form({"f": content}, file_target(path))
 
 
 def _frames(body: bytes) -> Iterator[tuple[int, Any]]:

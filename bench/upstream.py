@@ -19,6 +19,12 @@ _RANGE = "198.51.100.0/24"
 _RESOLVER = "198.51.100.53"
 
 
+def make_local() -> tuple[str, ...]:
+    """Makes ADDRESS local to this thread's network. Gives the option that opens it to guests."""
+    run("ip", "route", "replace", "local", _RANGE, "dev", "lo")
+    return ("--egress-open", _RANGE)
+
+
 class Upstream:
     """Builds traffic.cc, which is the guest's client as well, and makes its certificate."""
 
@@ -51,12 +57,12 @@ class Upstream:
     @contextmanager
     def reachable(self) -> Iterator[tuple[str, ...]]:
         """Makes ADDRESS local and HOST its name. Gives the options that tell a server so."""
-        run("ip", "route", "replace", "local", _RANGE, "dev", "lo")
+        opening = make_local()
         with socketserver.UDPServer((_RESOLVER, 53), _Lookup) as resolver:
             threading.Thread(target=resolver.serve_forever).start()
             try:
                 yield (
-                    *("--egress-open", _RANGE),
+                    *opening,
                     *("--egress-resolver", _RESOLVER),
                     *("--egress-ca", str(self.authority)),
                 )

@@ -1,13 +1,13 @@
 """Whether saving and restoring take longer per megabyte as a sandbox holds more."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 from e2b import Sandbox
 
+from bench import holder
 from bench.context import Context
 from bench.errors import require
 from bench.results import Figure, Row, Target
@@ -22,25 +22,6 @@ _TRANSITIONS: dict[str, Transition] = {
     "Roll back": Subject.roll_back,
 }
 
-# It listens before it detaches, so that the first caller waits until the memory is full.
-_HOLDER = """\
-import hashlib, os, socket, sys
-listener = socket.create_server("\\0holder", family=socket.AF_UNIX)
-if os.fork():
-    sys.exit()
-os.setsid()
-data = os.urandom(int(sys.argv[1]))
-while True:
-    with listener.accept()[0] as caller:
-        caller.sendall(f"{len(data)} {hashlib.sha256(data).hexdigest()}".encode())
-"""
-_CALLER = """\
-import socket
-holder = socket.socket(socket.AF_UNIX)
-holder.connect("\\0holder")
-print(holder.makefile().read())
-"""
-
 
 @dataclass(frozen=True)
 class _Place:
@@ -51,12 +32,7 @@ class _Place:
 
 
 _PLACES = (
-    _Place(
-        "in memory",
-        memory_mib=3072,
-        fill=f"python3 -c {shlex.quote(_HOLDER)} $BYTES </dev/null >/dev/null 2>&1",
-        digest=f"python3 -c {shlex.quote(_CALLER)}",
-    ),
+    _Place("in memory", memory_mib=3072, fill=holder.FILL, digest=holder.DIGEST),
     _Place(
         "in a file",
         memory_mib=None,
