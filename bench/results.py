@@ -45,9 +45,11 @@ class Target:
     speed_up: bool = False
     under: float | None = None  # A bound on Berth's median itself, in place of those.
     least_median: float | None = None  # Likewise.
+    or_adds: float | None = None  # A difference of the medians that passes whatever the ratio.
 
 
 FLAT = Target("flat (within 10%)", at_most=1.1)
+NEAR_FLOOR = Target("adds at most 20% or 1 ms", at_most=1.2, or_adds=1)
 
 
 def faster(times: int) -> Target:
@@ -82,6 +84,9 @@ class Row:
             return self.berth.median < self.target.under
         if self.target and self.target.least_median is not None:
             return self.berth.median >= self.target.least_median
-        if self.target is None or self.ratio is None:
+        if self.target is None or self.beside is None or self.ratio is None:
             return None
+        added = self.berth.median - self.beside.median
+        if self.target.or_adds is not None and added <= self.target.or_adds:
+            return True
         return self.target.at_least <= self.ratio <= self.target.at_most

@@ -6,6 +6,7 @@ from bench.context import Context
 from bench.results import Row
 from bench.rows import (
     burst,
+    calls,
     cli,
     cluster,
     cost,
@@ -14,6 +15,7 @@ from bench.rows import (
     growth,
     idle,
     interpreter,
+    jobs,
     lifecycle,
     memory,
     miss,
@@ -27,6 +29,8 @@ GROUPS: dict[str, Callable[[Context], Iterable[Row]]] = {
     "create": create.measure,
     "sdk": sdk.measure,
     "cli": cli.measure,
+    "calls": calls.measure,
+    "jobs": jobs.measure,
     "miss": miss.measure,
     "burst": burst.measure,
     "daemon": daemon.measure,
