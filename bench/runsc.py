@@ -30,7 +30,9 @@ class Slot:
         root = self._bundle / "root"
         root.mkdir(parents=True)
         os.chown(root, BARE_UID, BARE_UID)
-        spec: Any = runsc_spec.spec(root, home / "image.erofs", home / "guest", BARE_UID, self.id)
+        spec: Any = runsc_spec.spec(
+            root, home / "image.erofs", home / "guest.erofs", BARE_UID, self.id
+        )
         if memory_mib:
             spec["linux"]["resources"]["memory"]["limit"] = memory_mib << 20
         (self._bundle / "config.json").write_text(json.dumps(spec))
@@ -103,6 +105,7 @@ def runsc_alone(
     os.link(BUILD / f"images/{template}.erofs", folder / "image.erofs")
     shutil.copy(BUILD / "runsc", folder)
     shutil.copy(BUILD / "berth-guest", folder / "guest")
+    run("mkfs.erofs", "-x-1", "-Enoinline_data", folder / "guest.erofs", folder / "guest")
     # The sandbox's uid must reach these files, and the repository may be in a private home.
     with tempfile.TemporaryDirectory(prefix="bench.", dir="/run") as home:
         run("mount", "--bind", folder, home)

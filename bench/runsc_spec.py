@@ -35,13 +35,13 @@ _CAPABILITIES = """
 """
 
 
-def spec(root: Path, image: Path, guest_folder: Path, uid: int, cgroup: str) -> dict[str, object]:
+def spec(root: Path, image: Path, guest: Path, uid: int, cgroup: str) -> dict[str, object]:
     capabilities = [f"CAP_{name}" for name in _CAPABILITIES.split()]
     only_root = [{"containerID": 0, "hostID": uid, "size": 1}]
     mounts = [
         ("proc", "proc", "/proc", []),
         ("tmpfs", "shm", "/dev/shm", ["nosuid", "nodev", "mode=1777", "size=256m"]),
-        ("bind", str(guest_folder), "/.berth", ["bind", "ro"]),
+        ("erofs", str(guest), "/.berth", ["ro"]),
     ]
     return {
         "ociVersion": "1.0.2",
