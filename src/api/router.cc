@@ -113,10 +113,8 @@ Result<> Router::Authenticate(Call& call) {
 }
 
 // Small bodies are bounded by the number of requests, and always pass.
-Result<std::shared_ptr<void>> Router::ReserveBody(const Call& call) {
-  const http::Parser& incoming = call.exchange.connection.incoming();
-  const size_t bytes = std::min(incoming.content_length.value_or(kMaxBodyBytes), kMaxBodyBytes);
-  if (!incoming.framed || bytes <= kSmallBodyBytes) return nullptr;
+Result<std::shared_ptr<void>> Router::ReserveBody(const Call& call, size_t bytes) {
+  if (bytes <= kSmallBodyBytes) return nullptr;
   size_t& held = body_bytes_[call.key.tenant];
   if (held + bytes > kMaxHeldBodyBytes) {
     return Fail(Code::kResourceExhausted,
@@ -127,6 +125,22 @@ Result<std::shared_ptr<void>> Router::ReserveBody(const Call& call) {
   return std::shared_ptr<void>(&held, [&held, bytes](void*) { held -= bytes; });
 }
 
+// A body with no stated length, as the JS SDK sends them, counts for as much as has arrived.
+Task<Result<std::shared_ptr<void>>> Router::ReadBody(Call& call) {
+  http::Connection& connection = call.exchange.connection;
+  const size_t stated = connection.incoming().content_length.value_or(0);
+  std::shared_ptr<void> reservation;
+  for (size_t bytes = stated; bytes <= kMaxBodyBytes;
+       bytes = std::max(stated, call.raw_body.size())) {
+    reservation.reset();
+    reservation = CO_TRY(ReserveBody(call, bytes));
+    if (connection.incoming().done()) co_return reservation;
+    call.raw_body.reserve(stated);
+    call.raw_body += CO_TRY(co_await connection.ReadSome());
+  }
+  co_return Fail(Code::kTooLarge, "the body is larger than {} KiB", kMaxBodyBytes / 1024);
+}
+
 Task<Result<http::Response>> Router::Perform(const Route& route, Call& call) {
   if (route.scopes != 0) {
     CO_TRY(Authenticate(call));
@@ -135,9 +149,8 @@ Task<Result<http::Response>> Router::Perform(const Route& route, Call& call) {
   }
   std::shared_ptr<void> reservation;
   if (!route.reads_body) {
-    reservation = CO_TRY(ReserveBody(call));
     const Clock::time_point authenticated = Clock::now();
-    call.raw_body = CO_TRY(co_await call.exchange.connection.ReadAll(kMaxBodyBytes));
+    reservation = CO_TRY(co_await ReadBody(call));
     // A body that is held back must not outlast its key.
     if (route.scopes != 0 && Clock::now() > authenticated + 1ms) CO_TRY(Authenticate(call));
     call.body = CO_TRY(ParseObject(call.raw_body));

@@ -21,6 +21,11 @@ test('a sandbox has the settings that it was created with', async (context) => {
   assert.equal((await run(sandbox, 'echo $C')).stdout, 'd\n')
 })
 
+test('forty creates at once all succeed', async (context) => {
+  const made = await Promise.all(Array.from({ length: 40 }, () => create(context)))
+  assert.equal(new Set(made.map(({ sandboxId }) => sandboxId)).size, 40)
+})
+
 test('a filtered list comes in pages', async (context) => {
   const metadata = { 'a b': 'c&d%' }
   const wanted = await Promise.all([1, 2, 3].map(() => create(context, { metadata })))
