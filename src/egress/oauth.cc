@@ -10,12 +10,18 @@ namespace {
 constexpr auto kFetchTime = 20s;
 constexpr auto kRest = 2s;
 constexpr auto kAssumedLife = 300s;
+constexpr auto kKeptFor = 48h;
 constexpr size_t kRemembered = 3;
 
 }  // namespace
 
 Task<Result<std::string>> Tokens::Get(records::SecretRecord record, secrets::Secret secret) {
   const Executor executor = co_await asio::this_coro::executor;
+  if (!entries_.contains(record.id)) {  // Those of deleted secrets must not pile up.
+    std::erase_if(entries_, [](const auto& each) {
+      return each.second.fetching.idle() && each.second.fetched_at + kKeptFor < Clock::now();
+    });
+  }
   Entry& entry = entries_.try_emplace(record.id, executor).first->second;
   const auto turn = co_await entry.fetching.Take();
   if (entry.version == record.version && Clock::now() < entry.renew_at) co_return entry.outcome;
