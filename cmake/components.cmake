@@ -4,6 +4,15 @@ add_library(precompiled OBJECT cmake/precompiled.cc)
 target_precompile_headers(precompiled PRIVATE
   <map> <filesystem> <functional> <unordered_map> src/base/async.h src/base/json.h)
 
+# The tests' own code is not worth optimising, and has a precompiled header of its own.
+add_library(testing OBJECT cmake/precompiled.cc)
+target_include_directories(testing PUBLIC tests)
+# RapidCheck uses std::aligned_storage.
+target_compile_options(testing PUBLIC -O0 -U_FORTIFY_SOURCE -Wno-deprecated-declarations)
+target_link_libraries(testing PUBLIC gmock gtest gtest_main rapidcheck)
+target_precompile_headers(testing PRIVATE <rapidcheck.h> src/base/json.h tests/support/testing.h)
+set_target_properties(testing PROPERTIES EXCLUDE_FROM_ALL ON)
+
 add_custom_target(tests)
 
 # berth_component(NAME [DEPENDENCY...]) builds src/NAME, less its main.cc, and tests/NAME.
@@ -17,11 +26,8 @@ function(berth_component name)
   file(GLOB tests CONFIGURE_DEPENDS tests/${name}/*.cc)
   if(tests)
     add_executable(${name}_test EXCLUDE_FROM_ALL ${tests})
-    target_include_directories(${name}_test PRIVATE tests)
-    target_link_libraries(${name}_test PRIVATE ${name} gmock gtest gtest_main rapidcheck)
-    # RapidCheck uses std::aligned_storage.
-    target_compile_options(${name}_test PRIVATE -Wno-deprecated-declarations)
-    target_precompile_headers(${name}_test REUSE_FROM precompiled)
+    target_link_libraries(${name}_test PRIVATE ${name} testing)
+    target_precompile_headers(${name}_test REUSE_FROM testing)
     set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${test_folder})
     add_test(NAME ${name} COMMAND ${name}_test)
     set_tests_properties(${name} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 600)
