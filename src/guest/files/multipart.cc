@@ -60,12 +60,14 @@ Result<> MultipartParser::ParseContent(std::string_view& piece) {
   const std::string_view delimiter = delimiter_;
   if (matched_ == 0) {
     const void* found = memmem(piece.data(), piece.size(), delimiter.data(), delimiter.size());
+    const std::string_view tail =
+        piece.substr(piece.size() - std::min(piece.size(), delimiter.size()));
     size_t start = piece.size();
     if (found != nullptr) {
       start = static_cast<const char*>(found) - piece.data();
-    } else if (const size_t last = piece.rfind('\r');
-               last != std::string_view::npos && delimiter.starts_with(piece.substr(last))) {
-      start = last;
+    } else if (const size_t last = tail.rfind('\r');
+               last != std::string_view::npos && delimiter.starts_with(tail.substr(last))) {
+      start -= tail.size() - last;
     }
     TRY(Emit(piece.substr(0, start)));
     piece.remove_prefix(start);
