@@ -279,6 +279,21 @@ class TestSharedRecords:
             (s.sandbox_id, f"sandbox.{kind}") for s in made for kind in ("created", "ended")
         )
 
+    def test_an_end_during_an_outage_of_the_database_is_sent_afterwards(self, cluster, internet):
+        settings = {"url": "http://api.test/", "events": ["sandbox.ended"]}
+        hook = native.call(cluster, "POST", "/webhooks", json=settings).json()
+        node = cluster.nodes[0]
+        sandbox = node.create(timeout=2)
+        cluster.postgres.kill()
+        try:
+            eventually(lambda: f"sandbox {sandbox.sandbox_id}: the database" in node.log())
+            assert internet.requests == []
+        finally:
+            cluster.postgres.start()
+        eventually(lambda: any(sandbox.sandbox_id.encode() in r.body for r in internet.requests))
+        eventually(lambda: all(one.api.get("/sandboxes").is_success for one in cluster.nodes))
+        native.call(cluster, "DELETE", f"/webhooks/{hook['webhookID']}").raise_for_status()
+
     @long
     @pytest.mark.heavy
     def test_a_build_is_made_watched_used_and_cancelled_through_any_node(self, cluster, tmp_path):
