@@ -8,6 +8,7 @@ namespace {
 constexpr size_t kMaxReplyBytes = 256 * 1024;
 constexpr size_t kMaxQuotedBytes = 1024;
 constexpr size_t kMaxPortClients = 16;
+constexpr size_t kMaxIdleConnections = 32;  // A new one takes a call to the helper.
 
 }  // namespace
 
@@ -15,7 +16,8 @@ Guest::Guest(std::unique_ptr<engine::Machine> machine, slot::Shape shape)
     : machine_(std::move(machine)), shape_(std::move(shape)), client_(NewClient()) {}
 
 std::shared_ptr<http::Client> Guest::NewClient() {
-  return std::make_shared<http::Client>([this] { return machine_->Dial(wire::kGuestPort); });
+  return std::make_shared<http::Client>([this] { return machine_->Dial(wire::kGuestPort); },
+                                        kMaxIdleConnections);
 }
 
 std::shared_ptr<http::Client> Guest::PortClient(uint16_t port, bool on_loopback_too,
@@ -26,7 +28,7 @@ std::shared_ptr<http::Client> Guest::PortClient(uint16_t port, bool on_loopback_
   auto& client = port_clients_[port];
   if (!client) {
     client = std::make_shared<http::Client>(
-        [=, this] { return DialPort(port, on_loopback_too, prepare); });
+        [=, this] { return DialPort(port, on_loopback_too, prepare); }, kMaxIdleConnections);
   }
   return client;
 }
