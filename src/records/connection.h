@@ -33,6 +33,8 @@ class Connection {
   virtual Task<Result<>> CopyTo(fs::path file) = 0;
 };
 
+Result<> LoadPostgres();
+
 // Each creates the schema, or migrates it.
 Result<std::unique_ptr<Connection>> OpenSqlite(const fs::path& file, size_t version = SIZE_MAX);
 Result<std::unique_ptr<Connection>> OpenPostgres(std::string url, std::string authority_file);

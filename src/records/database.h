@@ -133,14 +133,17 @@ class Database {
     return fmt::format("INSERT INTO {} {}", table, rest);
   }
 
-  // Keeps all of the function's writes or, if it fails, none.
+  // Keeps all of the function's writes or, if it fails, none. It is run again if it collides with
+  // another node's.
   template <class Function>
   Result<> Atomically(Function function) {
-    TRY(Execute("BEGIN"));
-    Result<> done = Caught(function);
-    if (done) done = Execute("COMMIT");
-    if (!done) std::ignore = Execute("ROLLBACK");
-    return done;
+    for (int attempt = 1;; ++attempt) {
+      TRY(Execute("BEGIN"));
+      Result<> done = Caught(function);
+      if (done) done = Execute("COMMIT");
+      if (!done) std::ignore = Execute("ROLLBACK");
+      if (done || done.error().error_number != EAGAIN || attempt == 3) return done;
+    }
   }
 
   template <class... Values>

@@ -1,6 +1,7 @@
 // Calls wait for their replies, as SQLite's wait for the disk. So that an outage holds up the
 // server only once, a failed connection is made anew on another thread, and calls fail at once
 // until then.
+#include <dlfcn.h>
 #include <poll.h>
 #include <postgresql/libpq-fe.h>
 #include <sys/socket.h>
@@ -16,8 +17,20 @@
 namespace berth::records {
 namespace {
 
-using Link = std::unique_ptr<PGconn, decltype([](PGconn* link) { PQfinish(link); })>;
-using Reply = std::unique_ptr<PGresult, decltype([](PGresult* reply) { PQclear(reply); })>;
+// libpq brings twenty other libraries, which take longer to load than most commands take to run. So
+// only a cluster loads it, and each function is looked up at its first call.
+#define PQ(name)                                                   \
+  [] {                                                             \
+    static void* const function = dlsym(RTLD_DEFAULT, "PQ" #name); \
+    return reinterpret_cast<decltype(&PQ##name)>(function);        \
+  }()
+
+struct Free {
+  void operator()(PGconn* link) const { PQ(finish)(link); }
+  void operator()(PGresult* reply) const { PQ(clear)(reply); }
+};
+using Link = std::unique_ptr<PGconn, Free>;
+using Reply = std::unique_ptr<PGresult, Free>;
 
 constexpr Oid kBigint = 20, kInteger = 23, kText = 25, kNumeric = 1700;
 constexpr auto kReplyTime = 3s;
@@ -46,13 +59,13 @@ Result<Link> Connect(const std::string& url, const std::string& authority_file) 
                                              authority_file.empty() ? "" : "verify-full",
                                              authority_file.c_str(),
                                              url.c_str()};
-  Link link(PQconnectdbParams(names.data(), values.data(), /*expand_dbname=*/1));
-  if (PQstatus(link.get()) != CONNECTION_OK ||
-      PQresultStatus(Reply(PQexec(link.get(), kSessionSettings)).get()) != PGRES_COMMAND_OK) {
+  Link link(PQ(connectdbParams)(names.data(), values.data(), /*expand_dbname=*/1));
+  if (PQ(status)(link.get()) != CONNECTION_OK ||
+      PQ(resultStatus)(Reply(PQ(exec)(link.get(), kSessionSettings)).get()) != PGRES_COMMAND_OK) {
     return Fail(Code::kUnavailable, "cannot reach the database: {}",
-                FirstLine(PQerrorMessage(link.get())));
+                FirstLine(PQ(errorMessage)(link.get())));
   }
-  PQsetnonblocking(link.get(), 1);
+  PQ(setnonblocking)(link.get(), 1);
   return link;
 }
 
@@ -77,16 +90,16 @@ std::string Storable(const std::string& text) {
 }
 
 Result<Cell> CellOf(const PGresult* reply, int row, int column) {
-  if (PQgetisnull(reply, row, column) != 0) return Cell();
-  const std::string_view text(PQgetvalue(reply, row, column), PQgetlength(reply, row, column));
-  const Oid type = PQftype(reply, column);
+  if (PQ(getisnull)(reply, row, column) != 0) return Cell();
+  const std::string_view text(PQ(getvalue)(reply, row, column), PQ(getlength)(reply, row, column));
+  const Oid type = PQ(ftype)(reply, column);
   if (type == kBigint || type == kInteger || type == kNumeric)
     return ParseNumber<int64_t>(text).value_or(INT64_MAX);
   return text.starts_with(kEncoded) ? TRY(Base64Decode(text.substr(1))) : std::string(text);
 }
 
 Result<std::vector<Cells>> RowsOf(const PGresult* reply) {
-  std::vector<Cells> rows(PQntuples(reply), Cells(PQnfields(reply)));
+  std::vector<Cells> rows(PQ(ntuples)(reply), Cells(PQ(nfields)(reply)));
   for (size_t row = 0; row < rows.size(); ++row) {
     for (size_t column = 0; column < rows[row].size(); ++column)
       rows[row][column] = TRY(CellOf(reply, row, column));
@@ -114,12 +127,13 @@ class Postgres : public Connection {
   Result<std::vector<Cells>> RunEach(const std::string& sql, std::span<const Cells> each) override {
     if (each.size() < 2) return Connection::RunEach(sql, each);
     const std::string name = TRY(Prepared(sql, each.front()));
-    bool sent = PQenterPipelineMode(link_.get()) == 1;
+    bool sent = PQ(enterPipelineMode)(link_.get()) == 1;
     for (const Cells& parameters : each) sent = sent && Send(name, parameters);
-    sent = sent && PQpipelineSync(link_.get()) == 1;
+    sent = sent && PQ(pipelineSync)(link_.get()) == 1;
     std::vector<Reply> replies;  // The last is the pipeline's own.
     while (replies.size() <= each.size()) replies.push_back(TRY(Await(sent)));
-    if (PQexitPipelineMode(link_.get()) != 1) return Drop(FirstLine(PQerrorMessage(link_.get())));
+    if (PQ(exitPipelineMode)(link_.get()) != 1)
+      return Drop(FirstLine(PQ(errorMessage)(link_.get())));
     std::vector<Cells> rows;
     for (Reply& reply : std::span(replies).first(each.size()))
       rows.append_range(TRY(RowsOf(TRY(Judge(std::move(reply))).get())));
@@ -156,8 +170,8 @@ class Postgres : public Connection {
     for (const Cell& cell : parameters)
       types.push_back(std::holds_alternative<int64_t>(cell) ? kBigint : kText);
     const std::string name = fmt::format("s{}", prepared_.size());
-    TRY(Judge(TRY(Await(PQsendPrepare(link_.get(), name.c_str(), WithDollars(sql).c_str(),
-                                      types.size(), types.data()) == 1))));
+    TRY(Judge(TRY(Await(PQ(sendPrepare)(link_.get(), name.c_str(), WithDollars(sql).c_str(),
+                                        types.size(), types.data()) == 1))));
     return prepared_[sql] = name;
   }
 
@@ -173,8 +187,8 @@ class Postgres : public Connection {
                                         : "");
       values.push_back(number != nullptr || text != nullptr ? texts.back().c_str() : nullptr);
     }
-    return PQsendQueryPrepared(link_.get(), name.c_str(), values.size(), values.data(), nullptr,
-                               nullptr, 0) == 1;
+    return PQ(sendQueryPrepared)(link_.get(), name.c_str(), values.size(), values.data(), nullptr,
+                                 nullptr, 0) == 1;
   }
 
   Result<> Reconnect() {
@@ -196,7 +210,7 @@ class Postgres : public Connection {
     LogError("lost the database: {}", why);
     // What has not arrived must not be sent again, and take effect after later writes.
     const linger at_once{.l_onoff = 1};
-    setsockopt(PQsocket(link_.get()), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    setsockopt(PQ(socket)(link_.get()), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     link_.reset();
     prepared_.clear();
     std::ignore = Reconnect();
@@ -208,33 +222,35 @@ class Postgres : public Connection {
   Result<Reply> Await(bool sent) {
     PGconn* link = link_.get();
     Reply reply;
-    for (bool sound = sent; true; sound = PQconsumeInput(link) == 1) {
-      const int unsent = sound ? PQflush(link) : -1;
-      if (unsent < 0) return Drop(FirstLine(PQerrorMessage(link)));
-      while (PQisBusy(link) == 0) {
-        Reply next(PQgetResult(link));
+    for (bool sound = sent; true; sound = PQ(consumeInput)(link) == 1) {
+      const int unsent = sound ? PQ(flush)(link) : -1;
+      if (unsent < 0) return Drop(FirstLine(PQ(errorMessage)(link)));
+      while (PQ(isBusy)(link) == 0) {
+        Reply next(PQ(getResult)(link));
         if (!next) return reply;
         reply = std::move(next);
       }
-      pollfd socket{PQsocket(link), static_cast<int16_t>(unsent > 0 ? POLLIN | POLLOUT : POLLIN)};
+      pollfd socket{PQ(socket)(link), static_cast<int16_t>(unsent > 0 ? POLLIN | POLLOUT : POLLIN)};
       if (TEMP_FAILURE_RETRY(poll(&socket, 1, patience_ / 1ms)) <= 0)
         return Drop("it does not answer");
     }
   }
 
   Result<Reply> Judge(Reply reply) {
-    const ExecStatusType status = PQresultStatus(reply.get());
+    const ExecStatusType status = PQ(resultStatus)(reply.get());
     if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK) return reply;
     // Its detail may quote a row.
-    const char* state = PQresultErrorField(reply.get(), PG_DIAG_SQLSTATE);
-    const char* message = PQresultErrorField(reply.get(), PG_DIAG_MESSAGE_PRIMARY);
-    if (state == nullptr || message == nullptr) return Drop(FirstLine(PQerrorMessage(link_.get())));
+    const char* state = PQ(resultErrorField)(reply.get(), PG_DIAG_SQLSTATE);
+    const char* message = PQ(resultErrorField)(reply.get(), PG_DIAG_MESSAGE_PRIMARY);
+    if (state == nullptr || message == nullptr)
+      return Drop(FirstLine(PQ(errorMessage)(link_.get())));
     const std::string_view code = state;
     // It is shutting down, has become a standby, or has ended the session.
     if (code.starts_with("57") || code.starts_with("08") || code == "25006" || code == "25P03")
       return Drop(message);
     if (code == "23505" || code.starts_with("40"))
-      return Fail(Code::kUnavailable, "another node made the same change at the same time; retry");
+      return Failure(Error{Code::kUnavailable,
+                           "another node made the same change at the same time; retry", EAGAIN});
     return Fail(code == "53100" ? Code::kDiskFull : Code::kInternal, "the database: {}", message);
   }
 
@@ -249,10 +265,16 @@ class Postgres : public Connection {
 
 }  // namespace
 
+Result<> LoadPostgres() {
+  if (dlopen("libpq.so.5", RTLD_NOW | RTLD_GLOBAL) != nullptr) return {};
+  return Fail(Code::kUnavailable, "a database needs the package libpq5: {}", dlerror());
+}
+
 Result<std::unique_ptr<Connection>> OpenPostgres(std::string url, std::string authority_file) {
+  TRY(LoadPostgres());
   // Its complaint about a URL would quote the password.
-  PQconninfoOption* options = PQconninfoParse(url.c_str(), nullptr);
-  PQconninfoFree(options);
+  PQconninfoOption* options = PQ(conninfoParse)(url.c_str(), nullptr);
+  PQ(conninfoFree)(options);
   if (options == nullptr)
     return Fail(Code::kInvalidArgument,
                 "database: write it as postgresql://USER:PASSWORD@HOST:PORT/NAME");

@@ -104,7 +104,7 @@ Result<std::vector<std::string>> Tenants::TrimBuildFiles(std::string_view name) 
 
 Result<> Tenants::PutKey(KeyRecord key, std::string_view secret) {
   key.sha256 = Hex(Sha256(secret));
-  return database_.Put("api_keys", key);
+  return database_.Atomically([&] { return database_.Put("api_keys", key); });
 }
 
 Result<std::optional<KeyRecord>> Tenants::FindKey(std::string_view secret) {

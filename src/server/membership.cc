@@ -19,6 +19,7 @@ Result<SharedRecords> SharedRecords::Read(const Settings& settings, const tls::T
     return Fail(Code::kInvalidArgument, "database needs bucket; give both");
   // Only to check its settings, before anything is written to the database.
   TRY(artifacts::S3::Open(settings.bucket, /*egress=*/{}, trust));
+  TRY(records::Records::PrepareToConnect());
   SharedRecords shared;
   shared.url_ = settings.cluster.database;
   for (const char* name : {"resolv.conf", "hosts"})

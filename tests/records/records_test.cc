@@ -2,6 +2,8 @@
 
 #include <SQLiteCpp/Database.h>
 
+#include <future>
+
 #include "base/random.h"
 #include "records/database.h"
 #include "records/schema.h"
@@ -184,6 +186,21 @@ TEST_P(RecordsTest, AFailureInABatchUndoesItAndLeavesTheConnectionUsable) {
   Must(add({{"c"}, {"d"}}));
   EXPECT_THAT(Must(connection->Run("SELECT name FROM settings ORDER BY name")),
               ElementsAre(Cells{"c"}, Cells{"d"}));
+}
+
+TEST_P(RecordsTest, NodesThatStartTogetherAllWriteTheSameRows) {
+  if (url_.empty()) GTEST_SKIP() << "SQLite has only one writer";
+  const auto start = [&](Records records) {
+    for (int i = 0; i < 300; ++i) {
+      const std::string name = std::to_string(i);
+      Must(records.tenants().PutKey({name, "berth"}, name));
+      Must(records.templates().Put({name, name}));
+    }
+  };
+  Records first = Open(), second = Open();
+  auto other = std::async(std::launch::async, start, std::move(first));
+  EXPECT_NO_THROW(start(std::move(second)));
+  EXPECT_NO_THROW(other.get());
 }
 
 TEST_F(SqliteTest, ScrubbingLeavesNoTraceOfAnOverwrittenValue) {
