@@ -104,7 +104,8 @@ Task<Result<std::vector<slot::Shape>>> Slots::Install(slot::EngineKind engine) {
   co_return shapes;
 }
 
-Task<Result<std::unique_ptr<Machine>>> Slots::Prepare(slot::Shape shape, std::string snapshot) {
+Task<Result<std::unique_ptr<Machine>>> Slots::Prepare(slot::Shape shape, std::string snapshot,
+                                                      slot::Parts parts) {
   if (taken_.size() >= slot::kMaxSlot) co_return Fail(Code::kUnavailable, "every slot is in use");
   // In rotation, so that a uid rests as long as it can between two sandboxes.
   do {
@@ -114,6 +115,7 @@ Task<Result<std::unique_ptr<Machine>>> Slots::Prepare(slot::Shape shape, std::st
   auto made = co_await helper_.Call({.verb = Verb::kPrepare,
                                      .slot = number,
                                      .artifact = slot::Name(snapshot),
+                                     .parts = parts,
                                      .kit = slot::Name(shape.kit),
                                      .image = slot::Name(shape.image),
                                      .size = shape.size});

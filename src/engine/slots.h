@@ -75,8 +75,10 @@ class Slots {
   // Chooses the engine. Gives the shapes, less their sizes, of slot::kBuiltInTemplates.
   Task<Result<std::vector<slot::Shape>>> Install(slot::EngineKind engine);
   // Makes a slot in which the engine waits to restore, or to boot with the disk of `snapshot` or
-  // else an empty one. It must not be cancelled.
-  Task<Result<std::unique_ptr<Machine>>> Prepare(slot::Shape shape, std::string snapshot = {});
+  // else an empty one. With `parts.memory`, that is the snapshot which it will restore next, and
+  // may already have. It must not be cancelled.
+  Task<Result<std::unique_ptr<Machine>>> Prepare(slot::Shape shape, std::string snapshot = {},
+                                                 slot::Parts parts = {});
 
   // Takes over the slots that an earlier server left: returns those of `wanted` whose engine still
   // runs, and destroys all others. If it fails, it destroys none. Call it before Prepare.

@@ -99,8 +99,9 @@ Result<UniqueFd> Runsc(const Slot& slot, const std::vector<std::string>& command
       "--allow-live-tcp-migration=false"};
   arguments.insert(arguments.end(), command.begin(), command.end());
   arguments.push_back(ContainerId(slot));
-  // A gofer inherits these. It makes little garbage, and Go would wake it every two minutes.
-  return RunLogged(std::move(arguments), {"GOGC=off", "GOMEMLIMIT=64MiB"});
+  // The sentry inherits none of these, and a gofer the first two. It makes little garbage, and Go
+  // would wake it every two minutes.
+  return RunLogged(std::move(arguments), {"GOGC=off", "GOMEMLIMIT=64MiB", "GOMAXPROCS=1"});
 }
 
 // Has the sentry write a checkpoint's `files`, which are in the order that `method` takes them.
@@ -124,6 +125,34 @@ Result<> Checkpoint(const Slot& slot, std::string_view method, json::object opti
   return {};
 }
 
+// `command` is one that creates the sandbox.
+Result<Launched> Launch(const Slot& slot, slot::Size size, std::vector<std::string> command) {
+  TRY(AddVethLink());
+  const fs::path root = slot.folder / "root";
+  fs::create_directory(root);
+  TRY(Check(chown(root.c_str(), slot.uid, slot.uid), "chown {}", root.native()));
+  TRY(WriteFile(slot.folder / "config.json", Serialize(Spec(slot, size))));
+
+  // runsc shows the guest its cgroup's limits, as they stand at `create`.
+  TRY(slot.cgroup.LimitCpu(size.vcpus));
+  TRY(slot.cgroup.LimitMemory(size.memory_mib * kMiB));
+  // gVisor panics at this limit, so it lies well above the guest's own. A guest process takes
+  // about two host tasks.
+  TRY(slot.cgroup.LimitTasks(size.memory_mib * 8 + 256));
+  const fs::path pid_file = slot.folder / "runsc.pid";
+  command.insert(command.end(), {"--bundle", slot.folder, "--pid-file", pid_file});
+  UniqueFd log = TRY(Runsc(slot, command));
+  const std::string id = ContainerId(slot);
+  fs::create_hard_link(root / (".gvisor.filestore." + id), slot.disk());
+  fs::create_hard_link(slot.folder / fmt::format("state/runsc-{}.sock", id), ControlSocket(slot));
+  // gVisor has no OOM killer, and the host's would end the whole sandbox. This headroom gives
+  // berth-guest time to kill the culprits, and holds gVisor's own memory.
+  TRY(slot.cgroup.LimitMemory((size.memory_mib + std::max(size.memory_mib / 2, 512U)) * kMiB));
+  return Launched{.pid = ParseNumber<pid_t>(TRY(ReadFile(pid_file))).value_or(0),
+                  .log = std::move(log),
+                  .watch_memory = true};
+}
+
 class GvisorRecipe : public Recipe {
  public:
   Result<std::string> Install(const Programs& programs) override {
@@ -144,33 +173,17 @@ class GvisorRecipe : public Recipe {
   }
 
   Result<Launched> Prepare(const Slot& slot, slot::Size size, const fs::path& snapshot) override {
-    TRY(AddVethLink());
-    const fs::path root = slot.folder / "root";
-    fs::create_directory(root);
-    TRY(Check(chown(root.c_str(), slot.uid, slot.uid), "chown {}", root.native()));
-    TRY(WriteFile(slot.folder / "config.json", Serialize(Spec(slot, size))));
+    if (snapshot.empty()) return Launch(slot, size, {"create"});
+    return Launch(slot, size, {"create", "--fs-restore-image-path", snapshot / kDiskPart});
+  }
 
-    // runsc shows the guest its cgroup's limits, as they stand at `create`.
-    TRY(slot.cgroup.LimitCpu(size.vcpus));
-    TRY(slot.cgroup.LimitMemory(size.memory_mib * kMiB));
-    // gVisor panics at this limit, so it lies well above the guest's own. A guest process takes
-    // about two host tasks.
-    TRY(slot.cgroup.LimitTasks(size.memory_mib * 8 + 256));
-    const fs::path pid_file = slot.folder / "runsc.pid";
-    std::vector<std::string> create = {"create", "--bundle", slot.folder, "--pid-file", pid_file};
-    if (!snapshot.empty()) {
-      create.insert(create.end(), {"--fs-restore-image-path", snapshot / kDiskPart});
-    }
-    UniqueFd log = TRY(Runsc(slot, create));
-    const std::string id = ContainerId(slot);
-    fs::create_hard_link(root / (".gvisor.filestore." + id), slot.disk());
-    fs::create_hard_link(slot.folder / fmt::format("state/runsc-{}.sock", id), ControlSocket(slot));
-    // gVisor has no OOM killer, and the host's would end the whole sandbox. This headroom gives
-    // berth-guest time to kill the culprits, and holds gVisor's own memory.
-    TRY(slot.cgroup.LimitMemory((size.memory_mib + std::max(size.memory_mib / 2, 512U)) * kMiB));
-    return Launched{.pid = ParseNumber<pid_t>(TRY(ReadFile(pid_file))).value_or(0),
-                    .log = std::move(log),
-                    .watch_memory = true};
+  // Starting runsc once for both saves a tenth. But the guest has no headroom until Launch returns.
+  Result<Launched> PrepareToRestore(const Slot& slot, slot::Size size,
+                                    const fs::path& snapshot) override {
+    if (fs::file_size(snapshot / kMemoryPart / "pages.img") > size.memory_mib * kMiB / 4)
+      return Prepare(slot, size, {});
+    TRY(WriteFile(slot.folder / "restored", ""));
+    return Launch(slot, size, {"restore", "--detach", "--image-path", snapshot / kMemoryPart});
   }
 
   // runsc, which runs as root, talks to the sentry. So the server must not steer it.
@@ -184,6 +197,7 @@ class GvisorRecipe : public Recipe {
   }
 
   Result<> Restore(const Slot& slot, const fs::path& snapshot) override {
+    if (fs::exists(slot.folder / "restored")) return {};
     TRY(Runsc(slot, {"restore", "--detach", "--bundle", slot.folder, "--image-path",
                      snapshot / kMemoryPart}));
     return {};

@@ -32,6 +32,10 @@ class Recipe {
   // The caller is in the slot's new network namespace; its folder, links and cgroup exist. Unless
   // `snapshot` is empty, the guest will boot with its disk.
   virtual Result<Launched> Prepare(const Slot& slot, slot::Size size, const fs::path& snapshot) = 0;
+  // The same ahead of a Restore from `snapshot`, which it may carry out at once.
+  virtual Result<Launched> PrepareToRestore(const Slot& slot, slot::Size size, const fs::path&) {
+    return Prepare(slot, size, {});
+  }
   // A connection to the engine's API, for the server.
   virtual Result<UniqueFd> Control(const Slot& slot) = 0;
   virtual Result<> Boot(const Slot& slot, slot::Size size) = 0;

@@ -5,6 +5,8 @@
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
+#include <ranges>
+
 #include "helper/artifacts.h"
 #include "helper/engine_process.h"
 #include "helper/manifest.h"
@@ -29,7 +31,15 @@ Result<> CheckSize(slot::Size size) {
   return {};
 }
 
-Result<Message> Adopt(const Slot& slot) {
+using Traps = std::array<UniqueFd, 2>;
+
+// In the caller's network namespace.
+Result<Traps> OpenTraps() {
+  UniqueFd tcp = TRY(OpenTcpTrap());
+  return Traps{std::move(tcp), TRY(OpenDnsTrap())};
+}
+
+Result<Message> Adopt(const Slot& slot, std::optional<Traps> traps = std::nullopt) {
   Message handles;
   auto engine = TRY(FindEngine(slot));
   if (!engine) return Message{slot.cgroup.RanOutOfMemory() ? "oom" : ""};
@@ -45,8 +55,8 @@ Result<Message> Adopt(const Slot& slot) {
     handles.descriptors.push_back(TRY(file ? std::move(file) : Open("/dev/null", O_RDONLY)));
   }
   TRY(Check(setns(engine->network.get(), CLONE_NEWNET), "enter a slot's network"));
-  handles.descriptors.push_back(TRY(OpenTcpTrap()));
-  handles.descriptors.push_back(TRY(OpenDnsTrap()));
+  if (!traps) traps = TRY(OpenTraps());
+  handles.descriptors.append_range(*traps | std::views::as_rvalue);
   return handles;
 }
 
@@ -61,7 +71,7 @@ Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& r
   TRY(CheckSize(request.size));
   const fs::path kit = TRY(ArtifactNamed(request.kit, slot::kKitPrefix));
   const fs::path image = TRY(ImageNamed(request.image));
-  const fs::path disk = request.artifact.empty() ? "" : TRY(SnapshotNamed(request.artifact));
+  const fs::path snapshot = request.artifact.empty() ? "" : TRY(SnapshotNamed(request.artifact));
   // The slot's uid may pass through, and no other.
   TRY(Check(mkdir(slot.folder.c_str(), 0710), "create {}", slot.folder.native()));
   TRY(Check(chown(slot.folder.c_str(), 0, slot.uid), "chown {}", slot.folder.native()));
@@ -70,11 +80,14 @@ Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& r
   TRY(slot.cgroup.Create());
   TRY(EnterNewNetwork());
   TRY(SetTrap());
+  Traps traps = TRY(OpenTraps());  // Before a restored guest can dial.
   // If the host itself runs out of memory, a sandbox goes before the server does.
   TRY(WriteFile("/proc/self/oom_score_adj", "500"));
-  Launched launched = TRY(recipe.Prepare(slot, request.size, disk));
+  Launched launched =
+      TRY(request.parts.memory ? recipe.PrepareToRestore(slot, request.size, snapshot)
+                               : recipe.Prepare(slot, request.size, snapshot));
   TRY(RememberEngine(slot, launched.pid, launched.watch_memory ? request.size.memory_mib : 0));
-  Message handles = TRY(Adopt(slot));
+  Message handles = TRY(Adopt(slot, std::move(traps)));
   if (handles.descriptors.empty()) {
     return Fail(Code::kInternal, "the engine exited: {}", slot::ReadLog(launched.log.get()));
   }

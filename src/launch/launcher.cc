@@ -36,7 +36,9 @@ Task<Result<std::unique_ptr<engine::Machine>>> Launcher::Prepare() {
 
 Task<Result<std::shared_ptr<Guest>>> Launcher::Restore(Snapshot snapshot,
                                                        std::unique_ptr<engine::Machine> machine) {
-  if (!machine) machine = CO_TRY(co_await slots_.Prepare(snapshot.shape));
+  if (!machine)
+    machine =
+        CO_TRY(co_await slots_.Prepare(snapshot.shape, snapshot.saved.artifact, {.memory = true}));
   auto guest = std::make_shared<Guest>(std::move(machine), snapshot.shape);
   CO_TRY(co_await engine_->Restore(guest->machine(), snapshot.saved.artifact));
   CO_TRY(co_await guest->WaitUntilReady(start_limit()));

@@ -265,15 +265,11 @@ class TestFaults:
         assert sh(server.create(), "echo ok") == "ok"
 
     @pytest.mark.gvisor
-    @pytest.mark.parametrize("step", ["create", "restore"])
-    def test_a_create_whose_engine_fails_leaves_nothing(self, new_server, step):
+    def test_a_create_whose_engine_fails_leaves_nothing(self, new_server):
         server = new_server(max_sandboxes=1)
         switch, wrapper = server.home / "fail", server.home / "runsc"
         # It fails after doing its work, which leaves the most to clear away.
-        wrapper.write_text(
-            f"#!/bin/sh\n'{BUILD}/runsc' \"$@\" || exit\n"
-            f"case \" $* \" in *' {step} '*) [ ! -e '{switch}' ] ;; esac\n"
-        )
+        wrapper.write_text(f"#!/bin/sh\n'{BUILD}/runsc' \"$@\" || exit\n[ ! -e '{switch}' ]\n")
         server.flags["runsc"] = wrapper
         self.check_a_failed_create(server.start(), switch.touch, switch.unlink)
 
