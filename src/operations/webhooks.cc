@@ -54,8 +54,7 @@ Result<> Webhooks::Refresh() {
   for (auto& [tenant, hooks] : hooks_) {
     for (const auto& hook : hooks) {
       hook->removed = stored.erase(hook->record.id) == 0;
-      if (hook->unrecorded.empty())
-        hook->pending = host_.records.webhooks().BacklogOf(hook->record.id).value_or(hook->pending);
+      hook->pending = host_.records.webhooks().BacklogOf(hook->record.id).value_or(hook->pending);
       hook->changed.NotifyAll();
     }
     hooks.remove_if([](const auto& hook) { return hook->removed; });
@@ -130,25 +129,17 @@ Result<> Webhooks::Queue(Hook& hook, std::string body) {
   const int64_t bytes = std::ssize(body);
   if (hook.pending.bytes + bytes > kMaxPendingBytes)
     return Fail(Code::kResourceExhausted, "{} MiB of them are waiting", kMaxPendingBytes >> 20);
-  hook.unrecorded.push_back({"msg_" + RandomId(24), hook.record.id, std::move(body), Now(), Now()});
+  TRY(host_.records.webhooks().PutDelivery(
+      {"msg_" + RandomId(24), hook.record.id, std::move(body), Now(), Now()}));
   ++hook.pending.events;
   hook.pending.bytes += bytes;
-  std::ignore = Record(hook);  // Send tries again.
   hook.changed.NotifyAll();
-  return {};
-}
-
-Result<> Webhooks::Record(Hook& hook) {
-  for (; !hook.unrecorded.empty(); hook.unrecorded.pop_front())
-    TRY(host_.records.webhooks().PutDelivery(hook.unrecorded.front()));
   return {};
 }
 
 Task<> Webhooks::Send(std::shared_ptr<Hook> hook) {
   while (!hook->removed) {
-    const Result<> recorded = Record(*hook);
-    const auto next = recorded ? host_.records.webhooks().NextDeliveries(hook->record.id, kAtOnce)
-                               : Failure(recorded.error());
+    auto next = host_.records.webhooks().NextDeliveries(hook->record.id, kAtOnce);
     if (next && (next->empty() || next->front().due_at > Now())) {
       co_await hook->changed.WaitFor(next->empty() ? 1h : next->front().due_at - Now());
       continue;

@@ -17,7 +17,6 @@ class Webhooks {
     records::Backlog pending;
     std::string last_error;  // Empty once a delivery has succeeded.
     bool removed = false;
-    std::list<records::Delivery> unrecorded;  // While the database is out of reach.
   };
   using Hooks = std::list<std::shared_ptr<Hook>>;
   // Hears "delivered", "failed" or "dropped".
@@ -40,7 +39,6 @@ class Webhooks {
  private:
   Result<std::shared_ptr<Hook>> Load(records::WebhookRecord record);
   Result<> Queue(Hook& hook, std::string body);
-  Result<> Record(Hook& hook);
   Task<> Send(std::shared_ptr<Hook> hook);
   Task<> Deliver(std::shared_ptr<Hook> hook, records::Delivery delivery);
   Task<Result<>> Post(const Hook& hook, const records::Delivery& delivery);

@@ -44,9 +44,9 @@ struct Host {
   // From then on, another node may restore those of its sandboxes that ask for that.
   Clock::time_point lease_until = Clock::time_point::max();
   bool doubts = false;  // Whether the records may differ from what some sandbox believes.
+  Quotas quotas{records, node};
   // Those that have a guest or a seat. Paused ones can be far more, and need no looking after.
   std::set<std::shared_ptr<Sandbox>> present;
-  Quotas quotas{records, node};
   TaskSet tasks{executor};
 };
 

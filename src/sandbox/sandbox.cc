@@ -155,6 +155,10 @@ Result<> Sandbox::RecordEnd() {
   if (ever_rolled && (record_.end_reason == kKilled || record_.end_reason == kTimedOut))
     TRY(host_.catalog.Thin(record_.id, 0));
   last_use_.reset();
+  // Only now, since the records might have said that it runs on another node.
+  json::object detail = {{"reason", record_.end_reason}};
+  if (!end_cause_.empty()) detail["cause"] = end_cause_;
+  journal_.Add("ended", std::move(detail));
   return {};
 }
 
@@ -163,12 +167,10 @@ void Sandbox::End(std::string_view reason, std::string_view cause) {
   Measure();
   last_use_ = OwnSnapshot().hold;
   record_ = Ended(std::move(record_), reason);
+  end_cause_ = cause;
   // Ending must work on a full disk too. Supervise tries again.
   if (const Result<> written = RecordEnd(); !written)
     LogError("sandbox {}: {}", record_.id, written.error().message);
-  json::object detail = {{"reason", reason}};
-  if (!cause.empty()) detail["cause"] = cause;
-  journal_.Add("ended", std::move(detail));
   LetGo();
   GiveUpSeat();
   changed_.NotifyAll();

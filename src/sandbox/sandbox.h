@@ -157,6 +157,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   bool interrupted_ = true;  // Of one that an earlier server parked, nobody knows.
   std::optional<std::pair<Clock::time_point, Error>> failed_resume_;
   artifacts::Hold last_use_;  // From its end until that is recorded.
+  std::string end_cause_;
   bool fenced_ = false;
   bool in_doubt_ = false;  // Whether a write that failed may have changed its record.
   bool tending_ = false;
