@@ -97,6 +97,7 @@ Result<std::string> StoreKit(const Files& files,
   size_t identity = 0;
   for (const auto& [name, source] : files) {
     TRY(RequireFile(source));
+    boost::hash_combine(identity, name.native());
     boost::hash_combine(identity, TRY(Checksum(source)));
   }
   return Store(fmt::format("{}{:016x}", slot::kKitPrefix, identity), [&](const fs::path& kit) {

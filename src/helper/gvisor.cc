@@ -16,6 +16,7 @@ namespace berth::helper {
 namespace {
 
 constexpr const char* kGuestImage = "guest.erofs";
+constexpr uint64_t kHeapPerStateByte = 64;  // What the sentry needs to decode a checkpoint.
 
 // Each slot has a state folder of its own, so the name is free. It must be unique all the same:
 // runsc may derive an abstract socket's name from it.
@@ -161,14 +162,13 @@ class GvisorRecipe : public Recipe {
                   "gVisor needs user namespaces, which this kernel lacks or has turned off "
                   "(sysctl user.max_user_namespaces)");
     }
-    const bool own = !programs.runsc.empty();
-    return StoreKit({{"runsc", own ? programs.runsc : programs.folder / "runsc"},
-                     {"guest/berth-guest", programs.folder / "berth-guest"}},
-                    [&](const fs::path& kit) -> Result<> {
-                      if (own) return {};
-                      const std::string guest = TRY(ReadFile(kit / "guest/berth-guest"));
-                      return WriteFile(kit / kGuestImage, ImageOfProgram("berth-guest", guest),
-                                       0644);
+    const fs::path guest = programs.folder / "berth-guest";
+    if (!programs.runsc.empty())
+      return StoreKit({{"runsc", programs.runsc}, {"guest/berth-guest", guest}});
+    return StoreKit({{kGuestImage, guest}, {"runsc", programs.folder / "runsc"}},
+                    [](const fs::path& kit) -> Result<> {
+                      const std::string program = TRY(ReadFile(kit / kGuestImage));
+                      return WriteFile(kit / kGuestImage, ImageOfProgram("berth-guest", program));
                     });
   }
 
@@ -180,10 +180,12 @@ class GvisorRecipe : public Recipe {
   // Starting runsc once for both saves a tenth. But the guest has no headroom until Launch returns.
   Result<Launched> PrepareToRestore(const Slot& slot, slot::Size size,
                                     const fs::path& snapshot) override {
-    if (fs::file_size(snapshot / kMemoryPart / "pages.img") > size.memory_mib * kMiB / 4)
-      return Prepare(slot, size, {});
+    const fs::path memory = snapshot / kMemoryPart;
+    const uint64_t needed = fs::file_size(memory / "pages.img") +
+                            kHeapPerStateByte * fs::file_size(memory / "checkpoint.img");
+    if (needed > size.memory_mib * kMiB / 4) return Prepare(slot, size, {});
     TRY(WriteFile(slot.folder / "restored", ""));
-    return Launch(slot, size, {"restore", "--detach", "--image-path", snapshot / kMemoryPart});
+    return Launch(slot, size, {"restore", "--detach", "--image-path", memory});
   }
 
   // runsc, which runs as root, talks to the sentry. So the server must not steer it.

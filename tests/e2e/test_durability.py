@@ -15,7 +15,7 @@ from harness.clock import allow, eventually
 from harness.guest import Reader, mark, marks, sh, spawn
 from harness.host import Host
 from harness.native import Native
-from harness.settings import BUILD, MIB
+from harness.settings import BUILD, MIB, sized
 from harness.wire import refusal
 
 KEPT = ("kept", "kept")
@@ -219,6 +219,14 @@ class TestDamage:
         eventually(lambda: Host(server).slots() == set())
         switch.unlink()
         assert marks(sandbox.connect()) == KEPT
+
+    @pytest.mark.gvisor
+    @pytest.mark.heavy
+    def test_a_sandbox_with_few_pages_and_very_many_files_resumes(self, cold_server):
+        sandbox, count = cold_server.create(), sized(20_000, 150_000)
+        sh(sandbox, f"mkdir many && cd many && seq {count} | xargs touch", timeout=0)
+        sandbox.pause()
+        assert sh(sandbox.connect(), "ls -U many | wc -l") == str(count)
 
     @pytest.mark.gvisor
     def test_what_was_saved_with_a_gofer_opens_without_one(self, new_server):
