@@ -2,6 +2,6 @@ apiVersion: v2
 name: berth
 description: Self-hosted sandboxes for AI agents, compatible with E2B's SDKs
 type: application
-version: 0.5.0
-appVersion: 0.5.0
+version: 0.5.1
+appVersion: 0.5.1
 kubeVersion: ">=1.30.0-0" # For the sleep action of preStop.
