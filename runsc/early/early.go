@@ -37,3 +37,13 @@ func unmountProc() {
 func Started() {
 	time.AfterFunc(2*time.Second, debug.FreeOSMemory)
 }
+
+// ReleaseLargeHeap does so at once after a save or a restore that has left much, as one of very many
+// files does. The sandbox's memory limit is about to be lowered again.
+func ReleaseLargeHeap() {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	if stats.HeapSys-stats.HeapReleased > 128<<20 {
+		debug.FreeOSMemory()
+	}
+}

@@ -2,8 +2,11 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <thread>
+
 #include "base/json.h"
 #include "helper/artifacts.h"
+#include "helper/engine_process.h"
 #include "helper/erofs.h"
 #include "helper/manifest.h"
 #include "helper/network.h"
@@ -126,6 +129,44 @@ Result<> Checkpoint(const Slot& slot, std::string_view method, json::object opti
   return {};
 }
 
+// gVisor has no OOM killer, and the host's would end the whole sandbox. This headroom gives
+// berth-guest time to kill the culprits, and holds gVisor's own memory.
+uint64_t HardLimit(uint64_t memory_mib) {
+  return (memory_mib + std::max<uint64_t>(memory_mib / 2, 512)) * kMiB;
+}
+
+// The sentry's own, since a guest's memory is shared.
+uint64_t HeapBytes(pid_t sentry) {
+  const std::string text = ReadFile(fmt::format("/proc/{}/statm", sentry)).value_or("0 0 0");
+  const auto pages = [&](size_t at) {
+    return ParseNumber<uint64_t>(Split(text, ' ').at(at)).value();
+  };
+  return (pages(1) - pages(2)) * getpagesize();
+}
+
+// Saving or restoring takes the sentry several times the heap that holds its state, which with
+// 100,000 files is past its limit. `state_bytes` is the size of a checkpoint that it will read.
+Result<> WithMoreMemory(const Slot& slot, uint64_t state_bytes,
+                        const std::function<Result<>()>& work) {
+  const auto engine = TRY(FindEngine(slot));
+  if (!engine) return Fail(Code::kInternal, "gVisor has exited");
+  const uint64_t limit = HardLimit(engine->watched_memory_mib);
+  const uint64_t more = 4 * HeapBytes(engine->pid) + kHeapPerStateByte * state_bytes;
+  if (more < 128 * kMiB) return work();  // The usual headroom will do.
+  const uint64_t raised = limit + std::min(more, 4 * limit);
+  TRY(slot.cgroup.LimitMemory(raised));
+  std::ignore = slot.cgroup.PlaceMemoryAlarm(raised);  // Only v2 has one, and it throttles.
+  const Result<> done = Caught(work);
+  std::ignore = slot.cgroup.PlaceMemoryAlarm(engine->watched_memory_mib * kMiB);
+  // Another build of runsc keeps its garbage for a while, and would die of a lower limit.
+  const uint64_t held = TRY(slot.cgroup.HeldBytes()) + 64 * kMiB;
+  // On v1 this fails for as long as the cache is waiting for the disk.
+  for (int tries = 0; tries < 600 && !slot.cgroup.LimitMemory(std::clamp(held, limit, raised));
+       ++tries)
+    std::this_thread::sleep_for(100ms);
+  return done;
+}
+
 // `command` is one that creates the sandbox.
 Result<Launched> Launch(const Slot& slot, slot::Size size, std::vector<std::string> command) {
   TRY(AddVethLink());
@@ -146,9 +187,7 @@ Result<Launched> Launch(const Slot& slot, slot::Size size, std::vector<std::stri
   const std::string id = ContainerId(slot);
   fs::create_hard_link(root / (".gvisor.filestore." + id), slot.disk());
   fs::create_hard_link(slot.folder / fmt::format("state/runsc-{}.sock", id), ControlSocket(slot));
-  // gVisor has no OOM killer, and the host's would end the whole sandbox. This headroom gives
-  // berth-guest time to kill the culprits, and holds gVisor's own memory.
-  TRY(slot.cgroup.LimitMemory((size.memory_mib + std::max(size.memory_mib / 2, 512U)) * kMiB));
+  TRY(slot.cgroup.LimitMemory(HardLimit(size.memory_mib)));
   return Launched{.pid = ParseNumber<pid_t>(TRY(ReadFile(pid_file))).value_or(0),
                   .log = std::move(log),
                   .watch_memory = true};
@@ -200,9 +239,12 @@ class GvisorRecipe : public Recipe {
 
   Result<> Restore(const Slot& slot, const fs::path& snapshot) override {
     if (fs::exists(slot.folder / "restored")) return {};
-    TRY(Runsc(slot, {"restore", "--detach", "--bundle", slot.folder, "--image-path",
-                     snapshot / kMemoryPart}));
-    return {};
+    return WithMoreMemory(slot, fs::file_size(snapshot / kMemoryPart / "checkpoint.img"),
+                          [&]() -> Result<> {
+                            TRY(Runsc(slot, {"restore", "--detach", "--bundle", slot.folder,
+                                             "--image-path", snapshot / kMemoryPart}));
+                            return {};
+                          });
   }
 
   // The sentry counts pauses, and panics at a resume too many. So a file says whether it is paused,
@@ -222,6 +264,11 @@ class GvisorRecipe : public Recipe {
   }
 
   Result<> Save(const Slot& slot, const fs::path& snapshot, slot::Parts parts) override {
+    return WithMoreMemory(slot, 0, [&] { return SaveParts(slot, snapshot, parts); });
+  }
+
+ private:
+  static Result<> SaveParts(const Slot& slot, const fs::path& snapshot, slot::Parts parts) {
     if (parts.memory) {
       const json::object options = {{"metadata", json::object{{"compression", "none"}}},
                                     {"have_pages_file", true},

@@ -223,10 +223,15 @@ class TestDamage:
     @pytest.mark.gvisor
     @pytest.mark.heavy
     def test_a_sandbox_with_few_pages_and_very_many_files_resumes(self, cold_server):
-        sandbox, count = cold_server.create(), sized(20_000, 150_000)
+        sandbox, count = cold_server.create(), sized(5000, 150_000)
         sh(sandbox, f"mkdir many && cd many && seq {count} | xargs touch", timeout=0)
+        host = Host(cold_server)
+        limits = host.limits(host.slot_of(sandbox.sandbox_id))
+        Sandbox.delete_snapshot(sandbox.create_snapshot().snapshot_id, **cold_server.options)
+        assert host.limits(host.slot_of(sandbox.sandbox_id)) == limits
         sandbox.pause()
         assert sh(sandbox.connect(), "ls -U many | wc -l") == str(count)
+        assert host.limits(host.slot_of(sandbox.sandbox_id)) == limits
 
     @pytest.mark.gvisor
     def test_what_was_saved_with_a_gofer_opens_without_one(self, new_server):
