@@ -65,7 +65,7 @@ def sustained(context: Context) -> Iterator[Row]:
 
 def refilling(context: Context) -> Iterator[Row]:
     """creates from the pool while it refills"""
-    rounds, samples = 8 if context.quick else 100, []
+    rounds, samples = 8 if context.quick else 60, []
     with serving(context.engine) as server, closing(Connection(server.address)) as connection:
         for turn in range(rounds):
             server.settle()

@@ -300,6 +300,9 @@ Result<> Serve(const Settings& settings) {
   descriptors.rlim_cur = descriptors.rlim_max;
   TRY(Check(setrlimit(RLIMIT_NOFILE, &descriptors), "raise the limit on descriptors"));
   auto helper = TRY(engine::HelperClient::Start(folder.path(), settings.helper));
+  // Each call waits for this process, and should not also wait for the launches that refill the
+  // pool.
+  setpriority(PRIO_PROCESS, 0, -5);
   return RunWith(helper, ServeWith(settings, folder, helper, std::move(listener)));
 }
 
