@@ -156,7 +156,7 @@ Result<> WithMoreMemory(const Slot& slot, uint64_t state_bytes,
   const uint64_t raised = limit + std::min(more, 4 * limit);
   TRY(slot.cgroup.LimitMemory(raised));
   std::ignore = slot.cgroup.PlaceMemoryAlarm(raised);  // Only v2 has one, and it throttles.
-  const Result<> done = Caught(work);
+  Result<> done = Caught(work);
   std::ignore = slot.cgroup.PlaceMemoryAlarm(engine->watched_memory_mib * kMiB);
   // Another build of runsc keeps its garbage for a while, and would die of a lower limit.
   const uint64_t held = TRY(slot.cgroup.HeldBytes()) + 64 * kMiB;
