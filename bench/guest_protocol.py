@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
@@ -90,6 +91,15 @@ def output_of(reply: Reply) -> bytes:
     ending = events[-1].get("end", {})
     require(ending.get("status") == "exit status 0", f"the command ended with {ending}")
     return b"".join(base64.b64decode(event.get("data", {}).get("stdout", "")) for event in events)
+
+
+def time_command(connection: Connection, message: bytes) -> float:
+    """The seconds that a command takes, which must succeed."""
+    started = time.perf_counter()
+    reply = connection.call(message)
+    seconds = time.perf_counter() - started
+    output_of(reply)
+    return seconds
 
 
 def first_answer() -> Connection:

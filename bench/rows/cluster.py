@@ -20,14 +20,6 @@ _CLIENTS = 32
 _LEAST_RATE = 1000
 
 
-def _time(connection: Connection, message: bytes) -> float:
-    started = time.perf_counter()
-    reply = connection.call(message)
-    seconds = time.perf_counter() - started
-    guest_protocol.output_of(reply)
-    return seconds
-
-
 def _real_rows(context: Context) -> Iterator[Row]:
     with ExitStack() as stack:
         shared = stack.enter_context(stores(context.scratch))
@@ -54,7 +46,7 @@ def _real_rows(context: Context) -> Iterator[Row]:
         command = guest_protocol.start(sandbox.headers, "/bin/true")
         context.quiet.wait()
         pairs = [
-            (_time(links[node], command), _time(links[other], command))
+            [guest_protocol.time_command(links[server], command) for server in (node, other)]
             for _ in range(1 + (50 if context.quick else 1000))
         ]
 

@@ -22,11 +22,7 @@ def _create(server: Server, connection: Connection) -> Sandbox:
 
 def _time_true(connection: Connection, sandbox: Sandbox) -> float:
     message = guest_protocol.start(sandbox.headers, "/bin/true")
-    started = time.perf_counter()
-    reply = connection.call(message)
-    seconds = time.perf_counter() - started
-    guest_protocol.output_of(reply)
-    return seconds
+    return guest_protocol.time_command(connection, message)
 
 
 def _churn(server: Server, until: float) -> list[float]:
