@@ -67,6 +67,7 @@ Task<Result<http::Stream>> Peers::Dial(std::string address) {
       co_await WithTimeout(kConnectTime, "connecting",
                            http::Connect(Socket(co_await asio::this_coro::executor), endpoint)));
   stream.Tune();
+  stream.ResetOnClose(true);  // Or a call that was given up would arrive when a partition heals.
   CO_TRY(
       co_await WithTimeout(kAnswerTime, "the handshake", trust_.Connect(stream, kCertifiedName)));
   co_return stream;

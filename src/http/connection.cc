@@ -52,6 +52,7 @@ void Connection::Close() {
 
 Stream& Connection::Upgrade() {
   closing_ = upgraded_ = true;
+  stream_.ResetOnClose(false);  // No reply says that the last bytes of a tunnel have arrived.
   stream_.unread.insert(0, Buffer() + begin_, end_ - begin_);
   begin_ = end_ = 0;
   return stream_;

@@ -80,9 +80,13 @@ void Stream::Shutdown() {
   shutdown(socket.native_handle(), SHUT_WR);
 }
 
+void Stream::ResetOnClose(bool reset) {
+  const linger option{.l_onoff = reset ? 1 : 0, .l_linger = 0};
+  setsockopt(socket.native_handle(), SOL_SOCKET, SO_LINGER, &option, sizeof option);
+}
+
 void Stream::Reset() {
-  const linger abort{.l_onoff = 1, .l_linger = 0};
-  setsockopt(socket.native_handle(), SOL_SOCKET, SO_LINGER, &abort, sizeof abort);
+  ResetOnClose(true);
   boost::system::error_code ignored;
   socket.close(ignored);  // NOLINT(bugprone-unused-return-value)
 }

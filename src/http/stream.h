@@ -40,6 +40,8 @@ struct Stream {
   void Shutdown();
   // Closes it so that the peer sees an error, and not an end.
   void Reset();
+  // Whether every close does that, and so drops what the kernel has yet to deliver.
+  void ResetOnClose(bool reset);
   // Sends each write at once, and notices in time if the peer vanishes.
   void Tune();
 

@@ -209,6 +209,19 @@ class TestLostNodes:
         assert end_reason(a, plain) == "node lost"
 
     @long
+    def test_a_call_that_was_refused_in_a_partition_does_not_arrive_after_it(self, cluster):
+        a, b, _ = cluster.nodes
+        sandbox = busy(a)
+        line = Line(a, sandbox)
+        each(lambda _: line.run(b, "sleep 0.2"), range(4))  # These leave links open.
+        a.cut_off(database=False, bucket=False)
+        began = time.monotonic()
+        refusal(b.api.delete(f"/sandboxes/{sandbox.sandbox_id}"), 503)
+        a.reconnect()
+        time.sleep(time.monotonic() - began + 1)  # TCP doubles its wait each time that it resends.
+        assert_whole(a, sandbox)
+
+    @long
     def test_a_paused_sandbox_that_was_taken_over_never_wakes_on_its_old_node(self, cluster):
         a, b, _ = cluster.nodes
         sandbox = busy(a, lifecycle={"on_timeout": "pause", "auto_resume": True})
