@@ -59,7 +59,7 @@ paths:
           in: query
           description: >-
             Part of an id, a template or metadata's `name=value`, in either case. One call searches
-            1,000 records, so a page can be short or empty although more follow
+            10,000 records at most, so a page can be short or empty although more follow
           schema: { type: string }
         - { $ref: "#/components/parameters/pageSize" }
         - { $ref: "#/components/parameters/nextToken" }

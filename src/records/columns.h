@@ -61,6 +61,17 @@ void Columns(SandboxRecord& sandbox, auto visit) {
   visit("restore_on_failure", sandbox.policy.restore_on_failure);
 }
 
+// Of a sandbox in a list.
+struct Place {
+  Time started_at;
+  std::string id;
+};
+
+void Columns(Place& place, auto visit) {
+  visit("started_at_ms", place.started_at);
+  visit("id", place.id);
+}
+
 void Columns(SnapshotRecord& snapshot, auto visit) {
   visit("id", snapshot.id);
   visit("name", Nullable{snapshot.name});

@@ -132,6 +132,28 @@ Result<std::vector<SandboxRecord>> Records::ListSandboxes(std::string_view tenan
       tenant, state ? NameOf(*state) : "", page.before.first, page.before.second, page.limit);
 }
 
+Result<Candidates> Records::SearchSandboxes(std::string_view tenant, std::optional<State> state,
+                                            const PageQuery& page, std::string_view lower_text,
+                                            size_t stretch) {
+  // Only letters and digits are sure to stand in JSON, and in a pattern, as they are.
+  std::string pattern = "%";
+  for (const char letter : lower_text.substr(0, 100))
+    pattern += std::isalnum(static_cast<uint8_t>(letter)) ? letter : '%';
+  const auto& [time, id] = page.before;
+  const auto last =
+      TRY(database_->SelectOne<Place>("sandboxes WHERE tenant = ? AND (started_at_ms, id) < (?, ?) "
+                                      "ORDER BY started_at_ms DESC, id DESC LIMIT 1 OFFSET ?",
+                                      tenant, time, id, stretch - 1));
+  Candidates found;
+  if (last) found.last_searched.emplace(last->started_at, last->id);
+  found.rows = TRY(database_->Select<SandboxRecord>(
+      "sandboxes WHERE tenant = ? AND (started_at_ms, id) < (?, ?) AND (started_at_ms, id) >= "
+      "(?, ?) AND ? IN ('', state) AND lower(id || template_id || template_name || metadata) "
+      "LIKE ? ORDER BY started_at_ms DESC, id DESC LIMIT ?",
+      tenant, time, id, last.value_or({}), state ? NameOf(*state) : "", pattern + "%", page.limit));
+  return found;
+}
+
 Result<bool> Records::ForgetEndedBefore(Time time) {
   const auto ids = TRY(database_->Query<std::string>(
       "SELECT id FROM sandboxes WHERE state = 'ended' AND end_at_ms < ? LIMIT 20", time));

@@ -32,6 +32,11 @@ inline bool IsStale(const Error& error) { return error.error_number == ESTALE; }
 // Whether it may have taken effect although it failed.
 inline bool IsInDoubt(const Error& error) { return error.error_number == EINPROGRESS; }
 
+struct Candidates {
+  std::vector<SandboxRecord> rows;
+  std::optional<std::pair<Time, std::string>> last_searched;  // Unless it reached the oldest.
+};
+
 struct TemplateUse {
   int64_t count = 0;
   Time last;
@@ -92,6 +97,11 @@ class Records {
   Result<std::vector<SandboxRecord>> ListSandboxes(std::string_view tenant,
                                                    std::optional<State> state,
                                                    const PageQuery& page);
+  // The same among the next `stretch`, less most that lack `lower_text` in their id, template and
+  // metadata's `name=value`.
+  Result<Candidates> SearchSandboxes(std::string_view tenant, std::optional<State> state,
+                                     const PageQuery& page, std::string_view lower_text,
+                                     size_t stretch);
   // Deletes some of them, with their events and rolling snapshots. True if there may be more.
   Result<bool> ForgetEndedBefore(Time time);
   // How many sandboxes were ever made from it, and when the last was.

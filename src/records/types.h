@@ -108,7 +108,7 @@ struct Policy {
   std::chrono::seconds idle_timeout{};
   bool kill_on_idle = false;
   std::chrono::seconds snapshot_interval{};
-  int64_t snapshots_to_keep = 0;
+  int64_t snapshots_to_keep = 0;    // It stays when they are turned off.
   bool restore_on_failure = false;  // From its newest snapshot, if its host fails.
 };
 

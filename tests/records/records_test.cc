@@ -3,6 +3,7 @@
 #include <SQLiteCpp/Database.h>
 
 #include <future>
+#include <random>
 
 #include "base/random.h"
 #include "records/database.h"
@@ -81,6 +82,42 @@ TEST_P(RecordsTest, ASandboxComesBackWholeAfterReopening) {
   EXPECT_THAT(Must(records.LiveSandboxes()), ElementsAre(Sample("a", "key")));
   EXPECT_EQ(Must(records.FindByIdempotencyKey("berth", "key")), Sample("a", "key"));
   EXPECT_EQ(Must(records.FindByIdempotencyKey("berth", "")), std::nullopt);
+}
+
+TEST_P(RecordsTest, ASearchInStretchesMissesNoPartOfAnyMetadata) {
+  Records records = Open();
+  std::mt19937 chance(1);
+  const auto word = [&] {
+    constexpr std::array kPieces = {"a", "B", "7", "=", "%", "_", "\\", "\"", ":", "\n", "É", " "};
+    std::string text;
+    for (int i = 0; i < 4; ++i) text += kPieces.at(chance() % kPieces.size());
+    return text;
+  };
+  std::map<std::string, std::string> texts;
+  for (int i = 0; i < 30; ++i) {
+    SandboxRecord sandbox = Sample(std::to_string(i));
+    sandbox.started_at += std::chrono::milliseconds(i % 3);
+    sandbox.metadata = {{word(), word()}};
+    for (const auto& [name, value] : sandbox.metadata)
+      texts[sandbox.id] = Lower(name + "=" + value);
+    Must(records.PutSandbox(sandbox));
+  }
+  const auto search = [&](std::string_view text, std::optional<State> state = {}) {
+    std::vector<std::string> ids;
+    for (std::optional before = PageQuery().before; before;) {
+      const Candidates found = Must(records.SearchSandboxes("berth", state, {9, *before}, text, 7));
+      for (const SandboxRecord& sandbox : found.rows) ids.push_back(sandbox.id);
+      before = found.last_searched;
+    }
+    return ids;
+  };
+  for (const auto& [id, text] : texts) {
+    const std::string part = text.substr(chance() % 4, 1 + chance() % 9);
+    EXPECT_THAT(search(part), testing::Contains(id).Times(1)) << part;
+  }
+  EXPECT_EQ(search("base").size(), texts.size());
+  EXPECT_THAT(search("base", State::kEnded), IsEmpty());
+  EXPECT_THAT(search("absent"), IsEmpty());
 }
 
 TEST_P(RecordsTest, EveryFieldOfASandboxIsReplaced) {

@@ -16,6 +16,7 @@ using records::State;
 
 constexpr int64_t kMaxRollingSnapshots = 100;
 constexpr size_t kMaxSearchedAtOnce = 1000;
+constexpr size_t kMaxSkimmedAtOnce = 10'000;  // By the database, which is that much quicker.
 
 Result<json::object> UsageView(Fleet& fleet, const SandboxRecord& record) {
   const auto sandbox = fleet.Find(record.id);
@@ -63,22 +64,25 @@ Result<Response> Get(Fleet& fleet, Call& call) {
   return JsonResponse(200, std::move(view));
 }
 
-Position PositionOf(const SandboxRecord& record) { return {record.started_at, record.id}; }
-
 // `state` may also be "live", for all that have not ended.
-Result<std::vector<SandboxRecord>> Newest(Fleet& fleet, const Call& call,
-                                          const records::PageQuery& page) {
+Result<records::Candidates> Newest(Fleet& fleet, const Call& call, const records::PageQuery& page,
+                                   std::string_view lower_text) {
   const auto name = call.exchange.target.Query("state");
   if (name != "live") {
     const auto state = records::StateNamed(name.value_or(""));
-    if (!name || state) return fleet.host().records.ListSandboxes(call.tenant, state, page);
-    return Fail(Code::kInvalidArgument,
-                "'state' must be live, running, parked, idle, paused or ended");
+    if (name && !state) {
+      return Fail(Code::kInvalidArgument,
+                  "'state' must be live, running, parked, idle, paused or ended");
+    }
+    records::Records& all = fleet.host().records;
+    if (!lower_text.empty() && (!state || state == State::kEnded))
+      return all.SearchSandboxes(call.tenant, state, page, lower_text, kMaxSkimmedAtOnce);
+    return records::Candidates{TRY(all.ListSandboxes(call.tenant, state, page))};
   }
   std::vector<SandboxRecord> others, rows;
   for (const auto* record : TRY(fleet.LiveAnywhere(call.tenant, {page.before, page.limit}, others)))
     rows.push_back(*record);
-  return rows;
+  return records::Candidates{std::move(rows)};
 }
 
 bool Mentions(const SandboxRecord& record, std::string_view lower_text) {
@@ -93,14 +97,18 @@ Result<Response> List(Fleet& fleet, Call& call) {
   const Paging paging = TRY(Paging::Parse(call.exchange.target));
   const std::string text = Lower(call.exchange.target.Query("search").value_or(""));
   const Paging searched{text.empty() ? paging.limit : kMaxSearchedAtOnce, paging.after};
-  const auto rows = TRY(Newest(fleet, call, searched.Query()));
+  const auto [rows, last_searched] = TRY(Newest(fleet, call, searched.Query(), text));
   json::array found;
   size_t seen = 0;
   for (; seen < std::min(rows.size(), searched.limit) && found.size() < paging.limit; ++seen) {
     if (Mentions(rows[seen], text)) found.push_back(Summary(rows[seen]));
   }
   Response response = JsonResponse(200, std::move(found));
-  if (seen < rows.size()) AddNextToken(response, PositionOf(rows[seen - 1]));
+  if (seen < rows.size()) {
+    AddNextToken(response, fleet::PositionOf(&rows[seen - 1]));
+  } else if (last_searched) {
+    AddNextToken(response, *last_searched);
+  }
   return response;
 }
 
