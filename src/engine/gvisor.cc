@@ -17,7 +17,8 @@ class Gvisor : public Engine {
   }
   Task<Result<>> Stage(Machine&, std::string) override { co_return Ok(); }
   Task<Result<>> Restore(Machine& machine, std::string snapshot) override {
-    return machine.Do({.verb = Verb::kRestore, .artifact = slot::Name(snapshot)});
+    if (machine.restored) co_return Ok();
+    co_return co_await machine.Do({.verb = Verb::kRestore, .artifact = slot::Name(snapshot)});
   }
   Task<Result<>> Freeze(Machine& machine, slot::Parts parts) override {
     return machine.Do({.verb = Verb::kFreeze, .parts = parts});

@@ -123,7 +123,9 @@ Task<Result<std::unique_ptr<Machine>>> Slots::Prepare(slot::Shape shape, std::st
     co_await TearDown(number);
     co_return Failure(made.error());
   }
-  co_return std::make_unique<Machine>(*this, number, std::move(made->descriptors));
+  auto machine = std::make_unique<Machine>(*this, number, std::move(made->descriptors));
+  machine->restored = made->bytes == "restored";
+  co_return machine;
 }
 
 Task<Result<Adopted>> Slots::Adopt(std::set<uint32_t> wanted) {

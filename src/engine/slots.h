@@ -50,6 +50,8 @@ class Machine {
   Task<Result<>> Do(slot::Request request);
   // For engines: the snapshot whose files are in place.
   std::string staged;
+  // For engines: whether Slots::Prepare has already restored it.
+  bool restored = false;
 
  private:
   Slots& slots_;

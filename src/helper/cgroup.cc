@@ -9,6 +9,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <functional>
 #include <thread>
 
 #include "base/text.h"
@@ -32,6 +33,16 @@ std::vector<std::string> Subfolders(const fs::path& folder) {
     if (entry.is_directory(absent)) names.push_back(entry.path().filename());
   }
   return names;
+}
+
+Result<> WhileBusy(const std::function<Result<>()>& attempt) {
+  const auto deadline = std::chrono::steady_clock::now() + 60s;
+  while (true) {
+    Result<> done = attempt();
+    if (done || done.error().error_number != EBUSY || std::chrono::steady_clock::now() > deadline)
+      return done;
+    std::this_thread::sleep_for(5ms);
+  }
 }
 
 }  // namespace
@@ -83,7 +94,8 @@ Result<> Cgroup::LimitMemory(uint64_t bytes) const {
   // Swap would be a way round the limit, and would write guests' memory to disk. A kernel without
   // swap accounting has no such file.
   std::ignore = v2_ ? Set("memory.swap.max", "0") : Set("memory.swappiness", "0");
-  return Set(v2_ ? "memory.max" : "memory.limit_in_bytes", limit);
+  // v1 refuses to lower it for as long as the cache is waiting for the disk.
+  return WhileBusy([&] { return Set(v2_ ? "memory.max" : "memory.limit_in_bytes", limit); });
 }
 
 Result<> Cgroup::LimitCpu(uint32_t cores) const {
@@ -168,17 +180,15 @@ void Cgroup::Kill() const {
 }
 
 Result<> Cgroup::Destroy() const {
-  const auto deadline = std::chrono::steady_clock::now() + 60s;
   // On v1, engines also make the group in hierarchies that Berth has no use for.
   for (const auto& hierarchy : v2_ ? std::vector<std::string>(1) : Subfolders(kRoot)) {
     const fs::path folder = Folder(hierarchy);
-    while (rmdir(folder.c_str()) < 0 && errno != ENOENT) {
-      if (errno != EBUSY || std::chrono::steady_clock::now() > deadline) {
-        return FailErrno("remove {}", folder.native());
-      }
+    TRY(WhileBusy([&]() -> Result<> {
+      if (rmdir(folder.c_str()) == 0 || errno == ENOENT) return {};
+      const Failure failure = FailErrno("remove {}", folder.native());
       Kill();
-      std::this_thread::sleep_for(5ms);
-    }
+      return failure;
+    }));
   }
   return {};
 }

@@ -2,8 +2,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include <thread>
-
 #include "base/json.h"
 #include "helper/artifacts.h"
 #include "helper/engine_process.h"
@@ -160,10 +158,7 @@ Result<> WithMoreMemory(const Slot& slot, uint64_t state_bytes,
   std::ignore = slot.cgroup.PlaceMemoryAlarm(engine->watched_memory_mib * kMiB);
   // Another build of runsc keeps its garbage for a while, and would die of a lower limit.
   const uint64_t held = TRY(slot.cgroup.HeldBytes()) + 64 * kMiB;
-  // On v1 this fails for as long as the cache is waiting for the disk.
-  for (int tries = 0; tries < 600 && !slot.cgroup.LimitMemory(std::clamp(held, limit, raised));
-       ++tries)
-    std::this_thread::sleep_for(100ms);
+  TRY(slot.cgroup.LimitMemory(std::clamp(held, limit, raised)));
   return done;
 }
 
@@ -223,8 +218,9 @@ class GvisorRecipe : public Recipe {
     const uint64_t needed = fs::file_size(memory / "pages.img") +
                             kHeapPerStateByte * fs::file_size(memory / "checkpoint.img");
     if (needed > size.memory_mib * kMiB / 4) return Prepare(slot, size, {});
-    TRY(WriteFile(slot.folder / "restored", ""));
-    return Launch(slot, size, {"restore", "--detach", "--image-path", memory});
+    Launched launched = TRY(Launch(slot, size, {"restore", "--detach", "--image-path", memory}));
+    launched.restored = true;
+    return launched;
   }
 
   // runsc, which runs as root, talks to the sentry. So the server must not steer it.
@@ -238,7 +234,6 @@ class GvisorRecipe : public Recipe {
   }
 
   Result<> Restore(const Slot& slot, const fs::path& snapshot) override {
-    if (fs::exists(slot.folder / "restored")) return {};
     return WithMoreMemory(slot, fs::file_size(snapshot / kMemoryPart / "checkpoint.img"),
                           [&]() -> Result<> {
                             TRY(Runsc(slot, {"restore", "--detach", "--bundle", slot.folder,

@@ -20,6 +20,7 @@ struct Launched {
   pid_t pid;
   UniqueFd log;
   bool watch_memory = false;  // Whether the guest needs telling when its memory runs short.
+  bool restored = false;
 };
 
 class Recipe {
@@ -32,7 +33,7 @@ class Recipe {
   // The caller is in the slot's new network namespace; its folder, links and cgroup exist. Unless
   // `snapshot` is empty, the guest will boot with its disk.
   virtual Result<Launched> Prepare(const Slot& slot, slot::Size size, const fs::path& snapshot) = 0;
-  // The same ahead of a Restore from `snapshot`, which it may carry out at once.
+  // The same ahead of a Restore from `snapshot`, which it may carry out at once, and then says.
   virtual Result<Launched> PrepareToRestore(const Slot& slot, slot::Size size, const fs::path&) {
     return Prepare(slot, size, {});
   }

@@ -91,6 +91,7 @@ Result<Message> Prepare(const Slot& slot, Recipe& recipe, const slot::Request& r
   if (handles.descriptors.empty()) {
     return Fail(Code::kInternal, "the engine exited: {}", slot::ReadLog(launched.log.get()));
   }
+  if (launched.restored) handles.bytes = "restored";
   handles.descriptors.push_back(std::move(launched.log));
   handles.descriptors.push_back(TRY(NewSocket()));
   return handles;

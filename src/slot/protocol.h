@@ -70,7 +70,7 @@ enum class Verb : uint32_t {
   kSocket,   // Returns a TCP socket inside the slot's network namespace.
   kControl,  // Returns a connection to the engine's own API.
   kPrepare,  // Makes the slot, with its engine waiting and any `artifact` as its disk, or with
-             // `parts.memory` as what it will restore. Gives Handles.
+             // `parts.memory` as what it will restore. Gives Handles, and "restored" if it has.
   kAdopt,    // Gives the slot's Handles, or none if its engine has ended: then "oom" or nothing.
   kRearm,    // Moves cgroup v2's memory alarm clear of present use. Replies "raised" or nothing.
   kBoot,     // Starts the guest from its image, at `size`.

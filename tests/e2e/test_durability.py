@@ -205,13 +205,17 @@ class TestDamage:
             sandbox.connect()
 
     @pytest.mark.gvisor
-    def test_an_engine_that_fails_to_resume_leaves_the_snapshot_whole(self, new_server):
+    @pytest.mark.parametrize(("step", "mib"), [("restore", 0), ("create", 150)])
+    def test_an_engine_that_fails_to_resume_leaves_the_snapshot_whole(self, new_server, step, mib):
+        """Only a large sandbox is created first, and restored in a second step."""
         server = new_server(linger_seconds=0)
         switch, server.flags["runsc"] = server.home / "fail", server.home / "runsc"
         (server.home / "runsc").write_text(
-            f"#!/bin/sh\n'{BUILD}/runsc' \"$@\" || exit\n[ ! -e '{switch}' ]\n"
+            f"#!/bin/sh\n'{BUILD}/runsc' \"$@\" || exit\n"
+            f"case \"$*\" in *' {step} '*) [ ! -e '{switch}' ];; esac\n"
         )
         sandbox = marked(server.start())
+        sh(sandbox, f"head -c {mib}M /dev/urandom >/dev/shm/ballast")
         sandbox.pause()
         switch.touch()
         reply = server.api.post(f"/sandboxes/{sandbox.sandbox_id}/connect")
