@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,6 +65,20 @@ class Api:
     def kill(self, sandbox_id: str) -> None:
         with closing(Connection(self.address)) as connection:
             connection.call(self.delete(f"/sandboxes/{sandbox_id}")).body(204)
+
+    def churn(
+        self, until: float, use: Callable[[Connection, Sandbox], object] | None = None
+    ) -> list[float]:
+        """Creates, uses and kills one sandbox after another. Gives when each had been killed."""
+        times = []
+        with closing(Connection(self.address)) as connection:
+            while time.monotonic() < until:
+                sandbox = Sandbox.created_by(connection.call(self.create_request))
+                if use:
+                    use(connection, sandbox)
+                connection.call(self.delete(f"/sandboxes/{sandbox.id}")).body(204)
+                times.append(time.monotonic())
+        return times
 
 
 class Server(Api):

@@ -86,17 +86,6 @@ def _add_paused(shared: Stores, node: Api, count: int) -> None:
     node.kill(model)
 
 
-def _churn(node: Api, until: float) -> list[float]:
-    """When each sandbox had been created and killed."""
-    times = []
-    with closing(Connection(node.address)) as connection:
-        while time.monotonic() < until:
-            sandbox = Sandbox.created_by(connection.call(node.create_request))
-            connection.call(node.delete(f"/sandboxes/{sandbox.id}")).body(204)
-            times.append(time.monotonic())
-    return times
-
-
 def _stand_in_rows(context: Context) -> Iterator[Row]:
     program = install_stand_in(context.scratch / "stand-in")
     records, seconds = (10_000, 5) if context.quick else (100_000, 30)
@@ -121,7 +110,7 @@ def _stand_in_rows(context: Context) -> Iterator[Row]:
         before, start = ticks(), time.monotonic()
         with ThreadPoolExecutor(_CLIENTS) as clients:
             turns = nodes * (_CLIENTS // len(nodes))
-            done = clients.map(lambda node: _churn(node, start + seconds), turns)
+            done = clients.map(lambda node: node.churn(start + seconds), turns)
             times = [at for some in done for at in some]
         used = [after - earlier for earlier, after in zip(before, ticks(), strict=True)]
         counts = shared.postgres.sql("SELECT state, COUNT(*) FROM sandboxes GROUP BY 1 ORDER BY 1")

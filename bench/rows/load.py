@@ -25,25 +25,13 @@ def _time_true(connection: Connection, sandbox: Sandbox) -> float:
     return guest_protocol.time_command(connection, message)
 
 
-def _churn(server: Server, until: float) -> list[float]:
-    """When each sandbox had been created, used and killed."""
-    times = []
-    with closing(Connection(server.address)) as connection:
-        while time.monotonic() < until:
-            sandbox = _create(server, connection)
-            _time_true(connection, sandbox)
-            connection.call(server.delete(f"/sandboxes/{sandbox.id}")).body(204)
-            times.append(time.monotonic())
-    return times
-
-
 def sustained(context: Context) -> Iterator[Row]:
     """create, run a command and kill, without a break for five minutes"""
     seconds = 20 if context.quick else 300
     with serving(context.engine) as server, ThreadPoolExecutor(_CLIENTS) as clients:
         context.quiet.wait()
         busy, start = host.busy_seconds(), time.monotonic()
-        done = clients.map(_churn, [server] * _CLIENTS, [start + seconds] * _CLIENTS)
+        done = clients.map(lambda _: server.churn(start + seconds, _time_true), range(_CLIENTS))
         times = [at - start for some in done for at in some]
         server.settle()
         busy = host.busy_seconds() - busy
