@@ -87,7 +87,7 @@ class Server(Api):
         self.engine = engine
         self._slots = folder / "host/slots"
         claims = Path("/run/berth/claims").iterdir()
-        self._block = next(claim.name for claim in claims if claim.resolve() == folder)
+        self._block = next(claim.name for claim in claims if claim.resolve() == folder.resolve())
         self.rest()
         self._pooled_slots = self._count_slots()
 
