@@ -129,6 +129,12 @@ class Rig:
         self.sandbox.commands.run(line)
         self.bare.call("run", [line])
 
+    def prepare(self, step: Step) -> None:
+        """Takes a step through each interface, which the replays do not see."""
+        for pair in self._pairs:
+            _play(pair.real, Scenario([step], 1))
+        self._server.rest()
+
     def compare(self, scenario: Scenario) -> Iterator[Row]:
         pairs = [
             pair

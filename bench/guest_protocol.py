@@ -16,14 +16,18 @@ PORT = 49983
 HEALTH = request("GET", "/health", {})
 
 
-def _start(headers: Mapping[str, str], fields: Mapping[str, object]) -> bytes:
+def streaming(method: str, headers: Mapping[str, str], fields: Mapping[str, object]) -> bytes:
     message = json.dumps(fields).encode()
     return request(
         "POST",
-        "/process.Process/Start",
+        f"/{method}",
         {"Content-Type": "application/connect+json", "Connect-Protocol-Version": "1", **headers},
         b"\0" + len(message).to_bytes(4) + message,
     )
+
+
+def _start(headers: Mapping[str, str], fields: Mapping[str, object]) -> bytes:
+    return streaming("process.Process/Start", headers, fields)
 
 
 def start(headers: Mapping[str, str], program: str, *arguments: str) -> bytes:

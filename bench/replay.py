@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing.connection import wait
 from pathlib import Path
 
 from bench.client import LAST_CHUNK, Connection, request
@@ -19,6 +20,7 @@ from bench.programs import background, wait_until
 from bench.server import Api
 
 _SEAL, _FORGET = (request(method, "/replay", {}) for method in ("PUT", "DELETE"))
+_ENDLESS = b"POST /filesystem.Filesystem/WatchDir "  # Its reply ends when the client hangs up.
 _THREADS = 1000  # Each serves one connection at a time, and none is started while a clock runs.
 _PIECE_BYTES = 1 << 16  # Less than malloc would map afresh for each read.
 
@@ -124,6 +126,8 @@ class _Recorder:
                 reply += piece
                 with suppress(ConnectionError):
                     client.sendall(piece)
+                if message.startswith(_ENDLESS) and client in wait([client, berth]):
+                    break
         return bytes(reply)
 
 

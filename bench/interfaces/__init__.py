@@ -13,4 +13,9 @@
 | read, list_folder | a path in the guest's home | its text, or its names |
 | fetch | a port | the reply's body |
 | open_terminal, press, close_terminal | for press, a key, whose echo it waits for | |
+| create_watcher, poll_watcher, remove_watcher | for the first, a folder | a poll's events |
+| open_watch, write_watched, close_watch | a folder, or a file to write and await in the stream | |
+| build_template | a folder among the inputs, which is also its name | |
+| template_exists, list_templates | for the first, a name | true or false, or their names |
+| set_secret, delete_secret, list_secrets | a name | for the last, their names |
 """

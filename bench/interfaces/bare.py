@@ -19,6 +19,11 @@ from bench.runsc import Runsc, Slot
 _INTERPRETER_PORT = 49999
 _MOST_REPLY_BYTES = 16 << 20  # For all calls at once together.
 _SHELL = {"tag": "bench"}
+_FILES = "filesystem.Filesystem"
+
+
+def _screen(stream: bytes) -> bytes:
+    return b"".join(map(base64.b64decode, re.findall(rb'"pty":"(.*?)"', stream)))
 
 
 class _Engine:
@@ -92,27 +97,53 @@ class _Engine:
         return self._send([request("GET", "/", {})] * len(ports), port=int(ports[0]))
 
     def open_terminal(self, _: Sequence[str]) -> Timed:
-        with self._subject.network.entered():
-            self._terminal = Connection((guest.ADDRESS, guest.PORT))
-        self._stream = self._terminal.follow(guest.start_terminal(_SHELL["tag"]))
-        return self._wait_for("$ "), []
+        self._follow(guest.start_terminal(_SHELL["tag"]))
+        return self._wait_for("$ ", _screen), []
 
     def press(self, keys: Sequence[str]) -> Timed:
         typed = {"process": _SHELL, "input": {"pty": base64.b64encode(keys[0].encode()).decode()}}
         seconds, _ = self._send([guest.unary("process.Process/SendInput", typed)])
-        return seconds + self._wait_for(keys[0]), []
+        return seconds + self._wait_for(keys[0], _screen), []
 
     def close_terminal(self, _: Sequence[str]) -> Timed:
-        self._terminal.close()
+        self._followed.close()
         signal = {"process": _SHELL, "signal": "SIGNAL_SIGKILL"}
         return self._send([guest.unary("process.Process/SendSignal", signal)])
 
-    def _wait_for(self, text: str) -> float:
+    def create_watcher(self, folders: Sequence[str]) -> Timed:
+        seconds, made = self._send([guest.unary(f"{_FILES}/CreateWatcher", {"path": folders[0]})])
+        self._watcher = json.loads(made[0])
+        return seconds, []
+
+    def poll_watcher(self, _: Sequence[str]) -> Timed:
+        return self._send([guest.unary(f"{_FILES}/GetWatcherEvents", self._watcher)])
+
+    def remove_watcher(self, _: Sequence[str]) -> Timed:
+        return self._send([guest.unary(f"{_FILES}/RemoveWatcher", self._watcher)])
+
+    def open_watch(self, folders: Sequence[str]) -> Timed:
+        self._follow(guest.streaming(f"{_FILES}/WatchDir", {}, {"path": folders[0]}))
+        return self._wait_for('"start"'), []
+
+    def write_watched(self, paths: Sequence[str]) -> Timed:
+        seconds, _ = self.write(paths)
+        return seconds + self._wait_for(f'"{PurePath(paths[0]).name}"'), []
+
+    def close_watch(self, _: Sequence[str]) -> Timed:
+        self._followed.close()
+        return 0, []
+
+    def _follow(self, message: bytes) -> None:
+        """The message is sent by the first wait, once the guest has accepted the connection."""
+        with self._subject.network.entered():
+            self._followed = guest.first_answer()
+        self._stream = self._followed.follow(message)
+
+    def _wait_for(self, text: str, content: Callable[[bytes], bytes] = bytes) -> float:
         started = time.perf_counter()
         for received in self._stream:
             arrived = time.perf_counter()
-            pieces = re.findall(rb'"pty":"(.*?)"', received)
-            if text.encode() in b"".join(map(base64.b64decode, pieces)):
+            if text.encode() in content(received):
                 break
         return arrived - started
 

@@ -14,9 +14,9 @@ from bench.programs import BUILD
 def command_line(place: Place) -> Iterator[Client]:
     sandbox = place.sandbox_id
 
-    def berth(*words: str | Path) -> bytes:
-        command = (BUILD / "berth", *words)
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=place.env)
+    def berth(*words: str | Path, given: bytes | None = None) -> bytes:
+        command, stdin = (BUILD / "berth", *words), None if given else subprocess.DEVNULL
+        done = subprocess.run(command, stdin=stdin, input=given, capture_output=True, env=place.env)
         require(done.returncode == 0, f"berth {words[0]} failed: {done.stderr.decode().strip()}")
         return done.stdout
 
@@ -34,5 +34,10 @@ def command_line(place: Place) -> Iterator[Client]:
             "run": lambda line: berth("exec", sandbox, line),
             "write": lambda path: berth("cp", place.inputs / path, f"{sandbox}:"),
             "read": lambda path: berth("cp", f"{sandbox}:{path}", "-"),
+            "build_template": lambda name: berth("template", "build", name, place.inputs / name),
+            "list_templates": lambda _: berth("template", "ls"),
+            "set_secret": lambda name: berth("secret", "set", name, given=b"a value"),
+            "list_secrets": lambda _: berth("secret", "ls"),
+            "delete_secret": lambda name: berth("secret", "rm", name),
         }
     )

@@ -1,12 +1,13 @@
 """E2B's Python SDK."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 import httpx
-from e2b import PtySize, Sandbox
+from e2b import PtySize, Sandbox, Secret, Template, WatchHandle
 from e2b_code_interpreter import Sandbox as Interpreter
 
 from bench.errors import BenchError
@@ -45,6 +46,7 @@ def python_sdk(place: Place) -> Iterator[Client]:
     sandbox: Sandbox = Interpreter.connect(place.sandbox_id, LIFETIME_SECONDS)
     files, terminal = sandbox.files, _Terminal(sandbox)
     made: dict[str, Sandbox] = {}
+    watchers: list[WatchHandle] = []
 
     def keep(*sandboxes: Sandbox | Exception) -> str:
         new = {one.sandbox_id: one for one in sandboxes if not isinstance(one, Exception)}
@@ -68,6 +70,10 @@ def python_sdk(place: Place) -> Iterator[Client]:
     def write_folder(folder: str) -> object:
         contents = load_folder(place.inputs, folder).items()
         return files.write_files([{"path": path, "data": data} for path, data in contents])
+
+    def build_template(name: str) -> object:
+        folder = place.inputs / name
+        return Template.build(Template(folder).from_dockerfile(str(folder / "Dockerfile")), name)
 
     def fetch(port: str) -> bytes:
         route = {"E2b-Sandbox-Id": place.sandbox_id, "E2b-Sandbox-Port": port}
@@ -97,6 +103,15 @@ def python_sdk(place: Place) -> Iterator[Client]:
             "open_terminal": terminal.open,
             "press": terminal.press,
             "close_terminal": terminal.close,
+            "create_watcher": lambda folder: watchers.append(files.watch_dir(folder)),
+            "poll_watcher": lambda _: watchers[-1].get_new_events(),
+            "remove_watcher": lambda _: watchers.pop().stop(),
+            "build_template": build_template,
+            "template_exists": lambda name: json.dumps(Template.exists(name)),
+            "list_templates": lambda _: Template.list().next_items(),
+            "set_secret": lambda name: Secret.create(name, "a value"),
+            "list_secrets": lambda _: Secret.list().next_items(),
+            "delete_secret": Secret.destroy,
         }
     )
 

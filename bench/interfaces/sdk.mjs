@@ -4,7 +4,7 @@ import { createRequire } from 'node:module'
 import { createInterface } from 'node:readline'
 
 const require = createRequire(new URL('../../tests/e2e/js/', import.meta.url))
-const { Sandbox } = require('e2b')
+const { Sandbox, Secret, Template } = require('e2b')
 const { Sandbox: Interpreter } = require('@e2b/code-interpreter')
 
 const [sandboxId, inputs, lifetimeSeconds] = process.argv.slice(2)
@@ -16,7 +16,11 @@ const contents = new Map()
 const load = (path) =>
   contents.getOrInsertComputed(path, () => new Blob([readFileSync(`${inputs}/${path}`)]))
 
-let shell, screen, onOutput
+let shell, watch, screen, onOutput
+function show(text) {
+  screen += text
+  onOutput?.()
+}
 async function waitFor(text) {
   while (!screen.includes(text)) await new Promise((resolve) => (onOutput = resolve))
 }
@@ -49,15 +53,28 @@ const verbs = {
   },
   async open_terminal() {
     screen = ''
-    const onData = (bytes) => {
-      screen += Buffer.from(bytes)
-      onOutput?.()
-    }
+    const onData = (bytes) => show(Buffer.from(bytes))
     shell = await sandbox.pty.create({ rows: 24, cols: 80, onData })
     await waitFor('$ ')
   },
   press: (key) => Promise.all([sandbox.pty.sendInput(shell.pid, Buffer.from(key)), waitFor(key)]),
   close_terminal: () => Promise.allSettled([shell.kill(), shell.wait()]),
+  async open_watch(folder) {
+    screen = ''
+    watch = await sandbox.files.watchDir(folder, (event) => show(`${folder}/${event.name}`))
+  },
+  write_watched: (path) => Promise.all([verbs.write(path), waitFor(path)]),
+  close_watch: () => watch.stop(),
+  build_template(name) {
+    const folder = `${inputs}/${name}`
+    const template = Template({ fileContextPath: folder }).fromDockerfile(`${folder}/Dockerfile`)
+    return Template.build(template, name)
+  },
+  template_exists: (name) => Template.exists(name),
+  list_templates: () => Template.list().nextItems(),
+  set_secret: (name) => Secret.create(name, 'a value'),
+  list_secrets: () => Secret.list().nextItems(),
+  delete_secret: (name) => Secret.destroy(name),
 }
 
 const text = (result) => (typeof result === 'string' ? result : JSON.stringify(result ?? ''))

@@ -5,8 +5,10 @@ import secrets
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
-from e2b import Sandbox
+from e2b import Sandbox, Secret
+from harness.images import debian, oci_archive
 from harness.s3 import MINIO
 
 from bench import host
@@ -20,8 +22,9 @@ from bench.interfaces.console import browser
 from bench.interfaces.javascript import javascript_sdk
 from bench.interfaces.mcp import mcp
 from bench.interfaces.python import python_sdk
+from bench.programs import BUILD, run
 from bench.results import Row
-from bench.server import LIFETIME_SECONDS, serving
+from bench.server import LIFETIME_SECONDS, Api, serving
 
 _SDKS: dict[str, Interface] = {"Python SDK": python_sdk, "JS SDK": javascript_sdk}
 _INTERPRETER = "code-interpreter-v1"
@@ -51,6 +54,26 @@ def _transfers(rig: Rig, name: str, size: int, count: int = 1) -> list[Step]:
     ]
 
 
+def _watchers(rig: Rig) -> Iterator[Scenario]:
+    """The Python SDK polls a watcher, and the JS SDK follows a stream."""
+    folder, path = "watched", "watched/news"
+    rig.run_in_both(f"mkdir {folder}")
+    rig.add_input(path, "hello")
+    start, event = "start a watcher", "write a file and get its event"
+    polling = (
+        Step("create_watcher", folder, start, _SAME),
+        Step("write", path, event, _SAME),
+        Step("poll_watcher", "", event, _SAME, expect="news"),
+        Step("remove_watcher", "", "stop a watcher", _SAME),
+    )
+    yield Scenario(polling, 30)
+    close = Step("close_watch")  # It only hangs up, and waits for nothing.
+    # Apart, since a replay sends the events with the start, whose floor they would add to.
+    yield Scenario([Step("open_watch", folder, start, _SAME), close], 30)
+    arrival = Step("write_watched", path, event, _SAME)
+    yield Scenario([Step("open_watch", folder), arrival, close], 30)
+
+
 def _in_a_sandbox(rig: Rig, many: int) -> Iterator[Scenario]:
     rig.run_in_both(
         f"node -e {shlex.quote(_WEB_SERVER)} >/dev/null 2>&1 & "
@@ -71,6 +94,7 @@ def _in_a_sandbox(rig: Rig, many: int) -> Iterator[Scenario]:
         yield Scenario([Step("list_folder", str(count), title, _SAME, f"file-{count}")], 10)
     keys = [Step("press", "%"), Step("press", "^", "a key's echo in a terminal", _SAME)]
     yield Scenario([Step("open_terminal"), *keys, Step("close_terminal")], 20)
+    yield from _watchers(rig)
     yield from (_many(many, 3, step) for step in main)
     yield _many(many, 3, *_transfers(rig, "1 kB", 10**3, many)[:2])
 
@@ -92,6 +116,31 @@ def _lifecycle(many: int) -> Iterator[Scenario]:
     yield _many(many, 1, Step("create", "", "create", restores), kill, unsettles=True)
 
 
+def _templates(rig: Rig, server: Api) -> Iterator[Scenario]:
+    name, archive = "bench-app", server.folder.with_name("image.tar")
+    archive.write_bytes(oci_archive(debian()))
+    run(BUILD / "berth", "image", "load", "--env-file", server.folder / "env", "debian", archive)
+    rig.add_input(f"{name}/main.sh", "echo hello\n")
+    rig.add_input(f"{name}/Dockerfile", "FROM debian\nCOPY main.sh /app/\nRUN bash /app/main.sh\n")
+    rebuild = Step("build_template", name, "rebuild an unchanged template")
+    rig.prepare(rebuild)  # A replay of a first build would make its client sleep between polls.
+    for step in (
+        Step("list_templates", title="list templates", expect=name),
+        Step("template_exists", name, "see that a template exists", expect="true"),
+        rebuild,
+    ):
+        yield Scenario([step], 20)
+
+
+def _secrets(server: Api) -> Iterator[Scenario]:
+    os.environ.update(server.env)
+    names = [Secret.create(f"kept-{n}", "a value").name for n in range(10)]
+    yield Scenario([Step("list_secrets", title=f"list {len(names)} secrets", expect=names[-1])], 20)
+    yield Scenario(
+        [Step(f"{verb}_secret", "new", f"{verb} a secret") for verb in ("set", "delete")], 20
+    )
+
+
 def _single_machine(context: Context, many: int) -> Iterator[Row]:
     with serving(ENGINE) as server:
         with rigged(context, server) as rig:
@@ -106,6 +155,8 @@ def _single_machine(context: Context, many: int) -> Iterator[Row]:
         with browser() as console, rigged(context, server) as rig:
             for name, interface in {**_SDKS, "Command line": command_line}.items():
                 rig.add(name, interface)
+            for scenario in chain(_secrets(server), _templates(rig, server)):
+                yield from rig.compare(scenario)
             rig.add("Console, from opening it to its first page", console)
             ids = [rig.sandbox.sandbox_id]
             for count in sorted({10, many}):
