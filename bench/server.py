@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +66,20 @@ class Api:
         with closing(Connection(self.address)) as connection:
             connection.call(self.delete(f"/sandboxes/{sandbox_id}")).body(204)
 
+    def churn(
+        self, until: float, use: Callable[[Connection, Sandbox], object] | None = None
+    ) -> list[float]:
+        """Creates, uses and kills one sandbox after another. Gives when each had been killed."""
+        times = []
+        with closing(Connection(self.address)) as connection:
+            while time.monotonic() < until:
+                sandbox = Sandbox.created_by(connection.call(self.create_request))
+                if use:
+                    use(connection, sandbox)
+                connection.call(self.delete(f"/sandboxes/{sandbox.id}")).body(204)
+                times.append(time.monotonic())
+        return times
+
 
 class Server(Api):
     def __init__(self, pid: int, folder: Path, engine: str) -> None:
@@ -73,7 +87,7 @@ class Server(Api):
         self.engine = engine
         self._slots = folder / "host/slots"
         claims = Path("/run/berth/claims").iterdir()
-        self._block = next(claim.name for claim in claims if claim.resolve() == folder)
+        self._block = next(claim.name for claim in claims if claim.resolve() == folder.resolve())
         self.rest()
         self._pooled_slots = self._count_slots()
 
