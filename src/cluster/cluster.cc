@@ -257,10 +257,10 @@ Task<Result<>> Cluster::Move(std::shared_ptr<sandbox::Sandbox> sandbox, std::str
 }
 
 Task<Result<>> Cluster::Drain() {
-  draining_ = true;
-  CO_TRY(co_await Beat());
-  co_await RefreshOthers();
-  Result<> outcome;
+  const auto alone = co_await drains_.Take();
+  const bool was_drained = std::exchange(draining_, true);
+  Result<> outcome = co_await Beat();
+  if (outcome) co_await RefreshOthers();
   // Creates that were under way, or waiting, have a claim by now.
   for (Turns moves(host_.executor, kMovesAtOnce);
        outcome && (!fleet_.Live().empty() || host_.quotas.any_claims()); co_await Sleep(20ms)) {
@@ -274,6 +274,10 @@ Task<Result<>> Cluster::Drain() {
     co_await moving.Join();
   }
   host_.history.Flush();
+  if (!outcome) {
+    draining_ = was_drained;
+    std::ignore = co_await Beat();
+  }
   co_await RefreshOthers();
   co_return outcome;
 }

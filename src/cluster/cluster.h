@@ -25,7 +25,8 @@ class Cluster {
   Task<Result<>> Join();
   // Once the fleet has started.
   Task<> Open();
-  // Moves every sandbox away, and takes no more. If no node can, they wait in the bucket.
+  // Moves every sandbox away, and takes no more. If no node can, they wait in the bucket. If it
+  // fails, the node stays in service.
   Task<Result<>> Drain();
   // A node that has nothing left gives up its lease.
   Task<> Leave();
@@ -91,6 +92,7 @@ class Cluster {
   std::set<std::string> moving_;
   Signal moved_{host_.executor};
   Turns beats_{host_.executor};
+  Turns drains_{host_.executor};
   TaskSet upkeep_{host_.executor};
 };
 

@@ -140,6 +140,9 @@ class TestStores:
                     refusal(node.api.post(f"/sandboxes/{sandbox.sandbox_id}/{call}", json={}), 503)
                 assert cluster.states() == {sandbox.sandbox_id: "running"}
                 assert marks(sandbox) == ("alive", "alive")
+            refusal(cluster.drain(a), 503)
+            assert (a.name, "draining") not in cluster.seen_by(b)
+            assert httpx.get(f"{a.url}/ready").status_code == 200
             assert sh(b.create(), "echo new") == "new"
         assert cluster.api.get("/snapshots").json() == []
         sandbox.pause()
