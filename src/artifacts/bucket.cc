@@ -43,6 +43,12 @@ Result<std::shared_ptr<Bucket>> Bucket::Open(const Executor& executor,
   return std::make_shared<Bucket>(executor, std::move(s3), records, settings.cache_mib << 20);
 }
 
+Task<Result<>> Bucket::Probe(BucketSettings settings, egress::Settings egress, tls::Trust trust) {
+  const auto s3 = CO_TRY(S3::Open(settings, std::move(egress), std::move(trust)));
+  CO_TRY(co_await s3->Call({"GET", kMarker, "", {}, {}, {404}}));
+  co_return Ok();
+}
+
 Bucket::Bucket(const Executor& executor, std::shared_ptr<S3> s3, records::Records& records,
                int64_t cache_bytes)
     : s3_(std::move(s3)),

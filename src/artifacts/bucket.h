@@ -20,6 +20,8 @@ class Bucket {
                                               const BucketSettings& settings,
                                               records::Records& records, egress::Settings egress,
                                               tls::Trust trust);
+  // Fails unless the bucket can be read. It changes nothing.
+  static Task<Result<>> Probe(BucketSettings settings, egress::Settings egress, tls::Trust trust);
   Bucket(const Executor& executor, std::shared_ptr<S3> s3, records::Records& records,
          int64_t cache_bytes);
 

@@ -18,12 +18,21 @@ Failure OutOfService() {
   return Fail(Code::kUnavailable, "the server cannot use its bucket just now; retry shortly");
 }
 
+// Tenants may read this, and S3's own words can name the operator's account.
+Failure Refused(const Error& error) {
+  return Failure(Error{Code::kUnavailable,
+                       fmt::format("the server's bucket refuses it ({}); check --bucket, "
+                                   "--bucket-region and the AWS keys",
+                                   Trim(Cut(error.message, ':').first)),
+                       EACCES});
+}
+
 std::string Variable(const char* name) {
   const char* value = getenv(name);
   return std::string(Trim(value == nullptr ? "" : value));
 }
 
-// Gives kBadGateway for what is worth another attempt.
+// Gives kBadGateway for what is worth another attempt, or else kPermissionDenied.
 Result<http::Response> Judge(const S3::Request& request, http::Response reply) {
   const int status = reply.status;
   // Completing an upload can fail after its status has been sent.
@@ -35,7 +44,7 @@ Result<http::Response> Judge(const S3::Request& request, http::Response reply) {
   const bool passing = status >= 500 || status == 200 || status == 408 || status == 409 ||
                        status == 429 || code == "RequestTimeout" ||
                        code == "XAmzContentSHA256Mismatch";
-  return Fail(passing ? Code::kBadGateway : Code::kUnavailable, "{} {} {}", status,
+  return Fail(passing ? Code::kBadGateway : Code::kPermissionDenied, "{} {}: {}", status,
               code.substr(0, 100), Element(reply.body, "Message").substr(0, 300));
 }
 
@@ -104,7 +113,8 @@ Task<Result<http::Response>> S3::Call(Request request) {
     if (reply.error().code != Code::kBadGateway || attempt == kAttempts) {
       LogError("bucket: {} /{}: {}", request.method, request.key, reply.error().message);
       failed_at_ = Clock::now();
-      co_return OutOfService();
+      co_return reply.error().code == Code::kPermissionDenied ? Refused(reply.error())
+                                                              : OutOfService();
     }
     const auto backoff = kFirstBackoff * (1 << (attempt - 1));
     co_await Sleep(backoff - backoff * static_cast<uint8_t>(RandomBytes(1)[0]) / 512);

@@ -28,7 +28,7 @@ class S3 {
 
   // Empty, or else it ends with a slash.
   const std::string& prefix() const { return prefix_; }
-  // Logs why it fails, and gives kUnavailable.
+  // Logs why it fails, and gives kUnavailable: with EACCES if waiting will not help.
   Task<Result<http::Response>> Call(Request request);
   // Waits for a turn, but fails if a call has meanwhile, so that a queue need not time out singly.
   Task<Result<std::shared_ptr<void>>> Queue(Turns& turns);

@@ -27,7 +27,9 @@ Store::~Store() = default;
 
 Task<Result<>> Store::Start() {
   const Result<> claimed = bucket_ ? co_await bucket_->Claim() : Ok();
-  co_return claimed || claimed.error().code == Code::kUnavailable ? Ok() : claimed;
+  const bool is_outage = !claimed && claimed.error().code == Code::kUnavailable &&
+                         claimed.error().error_number != EACCES;
+  co_return is_outage ? Ok() : claimed;
 }
 
 Snapshot Store::Keep(slot::Shape shape, records::Saved saved) {

@@ -8,12 +8,14 @@
 
 #include <set>
 
+#include "artifacts/bucket.h"
 #include "cli/config.h"
 #include "cli/output.h"
 #include "cli/serve.h"
 #include "cli/trial.h"
 #include "http/client.h"
 #include "server/data_folder.h"
+#include "server/surroundings.h"
 
 namespace berth::cli {
 namespace {
@@ -23,6 +25,7 @@ using server::Settings;
 constexpr std::string_view kFine = "ok";
 constexpr std::string_view kWarning = "warning";
 constexpr std::string_view kFault = "fault";
+constexpr const char* kServiceKeys = "/etc/berth/aws.env";  // The unit's EnvironmentFile.
 
 struct Finding {
   std::string_view status;
@@ -143,6 +146,32 @@ Finding CheckServer(const Settings& settings, pid_t holder) {
           "Read `sudo journalctl -u berth`, or serve.log in the data folder, and restart it"};
 }
 
+Finding CheckDatabase(const Settings& settings) {
+  if (settings.bucket.url.empty()) return {kFault, "a database needs a bucket", "Set bucket too"};
+  const Result<> reached =
+      records::Records::Probe(settings.cluster.database, settings.cluster.database_ca);
+  if (reached) return {kFine, "it lets the server in"};
+  return {kFault, reached.error().message, "Correct database and database-ca, or start it"};
+}
+
+Task<Result<>> ProbeBucket(Settings settings) {
+  if (fs::exists(kServiceKeys) && getenv("AWS_ACCESS_KEY_ID") == nullptr) {
+    for (const auto& [name, value] : CO_TRY(ReadEnvFile(kServiceKeys)))
+      setenv(name.c_str(), value.c_str(), /*overwrite=*/1);
+  }
+  co_return co_await artifacts::Bucket::Probe(settings.bucket, CO_TRY(server::ReadEgress(settings)),
+                                              CO_TRY(server::ReadTrust(settings)));
+}
+
+Finding CheckBucket(const Settings& settings) {
+  asio::io_context loop;
+  std::optional<Result<>> reached;
+  Run(loop, StoreIn(reached, ProbeBucket(settings)));
+  if (*reached) return {kFine, settings.bucket.url + " can be read"};
+  return {kFault, reached->error().message,
+          fmt::format("Correct bucket, or the keys in {}, or start it", kServiceKeys)};
+}
+
 Finding CheckPort(const Settings& settings, bool is_running) {
   const auto endpoint = http::ParseEndpoint(settings.listen);
   if (!endpoint) return {kFault, endpoint.error().message, "Set listen to ADDRESS:PORT"};
@@ -243,6 +272,8 @@ Findings Examine(const Arguments& arguments) {
   if (geteuid() != 0) return all;
 
   if (installed) passes("engine", CheckEngine(*settings));
+  if (!settings->cluster.database.empty()) passes("database", CheckDatabase(*settings));
+  if (!settings->bucket.url.empty()) passes("bucket", CheckBucket(*settings));
   const Result<pid_t> holder = InspectDataFolder(*settings);
   if (!passes("data-folder", CheckDataFolder(settings->data_folder, holder))) return all;
   passes("descriptors", CheckDescriptors(*settings, *holder));

@@ -34,6 +34,7 @@ class Connection {
 };
 
 Result<> LoadPostgres();
+Result<> ProbePostgres(const std::string& url, const std::string& authority_file);
 
 // Each creates the schema, or migrates it.
 Result<std::unique_ptr<Connection>> OpenSqlite(const fs::path& file, size_t version = SIZE_MAX);

@@ -263,6 +263,16 @@ class Postgres : public Connection {
   Clock::time_point next_attempt_;
 };
 
+// libpq's own complaint would quote the password.
+Result<> CheckUrl(const std::string& url) {
+  TRY(LoadPostgres());
+  PQconninfoOption* options = PQ(conninfoParse)(url.c_str(), nullptr);
+  PQ(conninfoFree)(options);
+  if (options != nullptr) return {};
+  return Fail(Code::kInvalidArgument,
+              "database: write it as postgresql://USER:PASSWORD@HOST:PORT/NAME");
+}
+
 }  // namespace
 
 Result<> LoadPostgres() {
@@ -270,14 +280,14 @@ Result<> LoadPostgres() {
   return Fail(Code::kUnavailable, "a database needs the package libpq5: {}", dlerror());
 }
 
+Result<> ProbePostgres(const std::string& url, const std::string& authority_file) {
+  TRY(CheckUrl(url));
+  TRY(Connect(url, authority_file));
+  return {};
+}
+
 Result<std::unique_ptr<Connection>> OpenPostgres(std::string url, std::string authority_file) {
-  TRY(LoadPostgres());
-  // Its complaint about a URL would quote the password.
-  PQconninfoOption* options = PQ(conninfoParse)(url.c_str(), nullptr);
-  PQ(conninfoFree)(options);
-  if (options == nullptr)
-    return Fail(Code::kInvalidArgument,
-                "database: write it as postgresql://USER:PASSWORD@HOST:PORT/NAME");
+  TRY(CheckUrl(url));
   auto postgres = std::make_unique<Postgres>(std::move(url), std::move(authority_file));
   TRY(postgres->Prepare());
   return postgres;

@@ -19,6 +19,10 @@ Result<Records> Records::Connect(std::string url, std::string authority_file) {
   return Records(TRY(OpenPostgres(std::move(url), std::move(authority_file))));
 }
 
+Result<> Records::Probe(const std::string& url, const std::string& authority_file) {
+  return ProbePostgres(url, authority_file);
+}
+
 Result<> Records::PrepareToConnect() { return LoadPostgres(); }
 
 Task<Result<>> Records::Sync() { return connection_->Sync(); }

@@ -49,6 +49,8 @@ class Records {
   static Result<Records> Open(const fs::path& file);
   // The same on PostgreSQL. While that is out of reach, calls fail with kUnavailable.
   static Result<Records> Connect(std::string url, std::string authority_file = {});
+  // Fails unless that could sign in. It changes nothing.
+  static Result<> Probe(const std::string& url, const std::string& authority_file);
   // Loads the library that Connect needs, for a process that is about to change its root.
   static Result<> PrepareToConnect();
   Records(Records&&) noexcept;

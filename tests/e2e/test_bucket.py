@@ -376,5 +376,7 @@ def test_a_server_refuses_another_installs_bucket_or_a_bad_setting(server, new_s
     marker = s3.read(f"{PREFIX}/install")
     assert "another install" in refusal(f"{s3.url}/{BUCKET}/{PREFIX}/", credentials(s3))
     assert s3.read(f"{PREFIX}/install") == marker
+    assert "NoSuchBucket" in refusal(f"{s3.url}/mistyped", credentials(s3))
+    assert "403" in refusal(s3.flags["bucket"], [*credentials(s3), "AWS_SECRET_ACCESS_KEY=wrong"])
     assert "BUCKET[/PREFIX]" in refusal(s3.url, credentials(s3))
     assert "AWS_ACCESS_KEY_ID" in refusal(s3.flags["bucket"], ["env", "-u", "AWS_ACCESS_KEY_ID"])

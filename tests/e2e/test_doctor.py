@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 from harness.clock import allow
+from harness.postgres import Postgres
+from harness.s3 import S3
 from harness.server import berth
 from harness.settings import BERTH, BUILD, ENGINE
 
@@ -139,6 +141,20 @@ def test_wrong_settings_are_named(doctor, tmp_path):
 
     (tmp_path / "data").chmod(0o777)
     assert "chmod 700" in doctor(config='runsc = "absent"')["data-folder"]
+
+
+def test_the_database_and_the_bucket_are_tried(doctor):
+    with Postgres() as postgres, S3() as s3:
+
+        def examine(suffix):
+            config = f'database = "{postgres.url}{suffix}"\nbucket = "{s3.flags["bucket"]}{suffix}"'
+            found = doctor(config=config, wrapper=["env", *map("=".join, s3.env.items())])
+            return found["database"], found["bucket"]
+
+        assert [text[:3] for text in examine("")] == ["ok:", "ok:"]
+        database, bucket = examine("-mistyped")
+    assert database.startswith("fault: cannot reach the database")
+    assert bucket.startswith("fault: the server's bucket refuses it (404 NoSuchBucket)")
 
 
 def test_without_root_it_asks_for_sudo_in_a_report_for_people():
