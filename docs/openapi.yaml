@@ -58,7 +58,7 @@ paths:
         - name: search
           in: query
           description: >-
-            Part of an id, a template or metadata's `name=value`, in either case. One call searches
+            Part of an id, a template or metadata's `name=value`, in either case of A to Z. One call searches
             10,000 records at most, so a page can be short or empty although more follow
           schema: { type: string }
         - { $ref: "#/components/parameters/pageSize" }

@@ -86,6 +86,7 @@ Task<Result<>> Stream(http::Connection& connection, Body body) {
 }
 
 Failure Refusal(const http::Response& reply) {
+  if (reply.status == 416) return Fail(Code::kInvalidArgument, "the file ends before that offset");
   Error error = launch::Refusal(reply).error();
   if (reply.status == 404) error.code = Code::kNotFound;
   if (reply.status == 502) error.code = Code::kBadGateway;

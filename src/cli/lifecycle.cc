@@ -32,6 +32,10 @@ Result<int> Resume(Api& api, const Arguments& arguments) {
         TRY(Act(api, "Resuming", id, "POST", "/v2/sandboxes/{}/connect",
                 {{"timeout", FirstTimeout(arguments)}, {"memory", !arguments.Has("disk-only")}}));
     TRY(LiftTimeoutIfAsked(api, arguments, id));
+    if (arguments.Has("timeout") && arguments.Number("timeout") > 0) {  // That only extends it.
+      TRY(api.Call("PATCH", PathOf("/berth/v1/sandboxes/", id),
+                   {{"timeoutSeconds", arguments.Number("timeout")}}));
+    }
     return resumed;
   });
 }

@@ -59,7 +59,7 @@ Result<> Fleet::Receive(const std::string& id) {
 }
 
 Task<> Fleet::Wake(std::shared_ptr<sandbox::Sandbox> sandbox) {
-  if (const Result<> woken = co_await sandbox->Unpark(); !woken)
+  if (const Result<> woken = co_await sandbox->Unpark("moved"); !woken)
     LogError("cannot wake sandbox {}: {}", sandbox->record().id, woken.error().message);
 }
 

@@ -104,7 +104,7 @@ class Relief : public std::enable_shared_from_this<Relief> {
   }
 
   static Task<> Wake(std::shared_ptr<Relief> self, std::shared_ptr<Sandbox> sandbox) {
-    if (const Result<> woken = co_await sandbox->Unpark(); !woken) {
+    if (const Result<> woken = co_await sandbox->Unpark("memory freed"); !woken) {
       LogError("cannot wake sandbox {}: {}", sandbox->record().id, woken.error().message);
     }
     self->waking_ = false;

@@ -94,7 +94,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   bool frozen() const { return guest_ && state() != State::kRunning; }
   void LetGo();
   Task<Result<>> Park();
-  Task<Result<>> Unpark();
+  Task<Result<>> Unpark(std::string_view cause);
   // Whether it was parked in the middle of something, and should go on as soon as it can.
   bool interrupted() const { return state() == State::kParked && interrupted_; }
 

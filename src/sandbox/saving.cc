@@ -106,11 +106,11 @@ Task<Result<>> Sandbox::Park() {
   co_return co_await Suspend(Change::kPark, {.cause = "memory pressure"});
 }
 
-Task<Result<>> Sandbox::Unpark() {
+Task<Result<>> Sandbox::Unpark(std::string_view cause) {
   const auto turn = co_await turns_.Take();
   interrupted_ = false;  // If this fails, the next request tries again.
   if (state() != State::kParked) co_return Ok();
-  co_return co_await Resume(record_, /*memory=*/true, "memory freed");
+  co_return co_await Resume(record_, /*memory=*/true, cause);
 }
 
 Task<> Sandbox::Retire(bool pause) {

@@ -25,7 +25,7 @@ Task<Result<EngineChoice>> ChooseEngine(std::string wanted, std::string kept, Re
   if (wanted == kAuto) {
     choice = kept.empty()
                  ? EngineChoice{std::string(kFirecracker), "KVM booted a guest"}
-                 : EngineChoice{kept, fmt::format("the data folder keeps it; {}", kHowToChange)};
+                 : EngineChoice{kept, fmt::format("the records keep it; {}", kHowToChange)};
   }
   if (choice.engine == kFirecracker) {
     if (kvm) kvm = co_await try_engine(kFirecracker);

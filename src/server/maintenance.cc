@@ -72,7 +72,9 @@ Task<Result<>> PruneWith(const DataFolder& folder, engine::HelperClient& helper)
   CO_TRY(ended);
   CO_TRY(templates::DropRemakable(records->templates()));
   CO_TRY(co_await store.Sweep());
-  fmt::print("Ended {} sandboxes.\n", live.size());
+  // Once moved, these records are only an old copy of the cluster's.
+  const bool moved = !CO_TRY(records->Setting(kMigratedSetting)).empty();
+  fmt::print("Ended {} sandboxes.\n", moved ? 0 : live.size());
   if (CO_TRY(records->ArtifactsInUse()).empty()) {
     CO_TRY(records->SetSetting(kEngineSetting, ""));  // Nothing of that engine is left.
   } else {

@@ -16,7 +16,7 @@ constexpr const char* kDatabaseAuthority = "database-ca.pem";
 
 Result<SharedRecords> SharedRecords::Read(const Settings& settings, const tls::Trust& trust) {
   if (settings.bucket.url.empty())
-    return Fail(Code::kInvalidArgument, "database needs bucket; give both");
+    return Fail(Code::kInvalidArgument, "--database needs --bucket; give both");
   // Only to check its settings, before anything is written to the database.
   TRY(artifacts::S3::Open(settings.bucket, /*egress=*/{}, trust));
   TRY(records::Records::PrepareToConnect());

@@ -211,6 +211,9 @@ class TestLifecycle:
         mark(sandbox, "good")
         snapshot = cli("snapshot", box, "good")
         assert cli("snapshots", "-q") == cli("snapshots", box, "-q") == snapshot
+        clone = cli("create", "--template", "good")
+        assert cli("ls", "-q", "--template", "good") == clone
+        cli("kill", clone)
         mark(sandbox, "bad")
         forks = cli("fork", "-n", 2, box).split()
         assert [cli("exec", fork, "cat /dev/shm/mark") for fork in forks] == ["bad", "bad"]
@@ -237,6 +240,8 @@ class TestLifecycle:
         second = cli("create", "--metadata", job, "--metadata", "n=2", "--timeout", 0, "-e", "A=1")
         assert cli("exec", second, "echo $A") == "1"
         assert [s["endAt"] is None for s in cli.json("ls")] == [True, False]
+        cli("resume", "--timeout", 100, second)
+        assert cli.json("ls")[0]["timeoutSeconds"] == 100
         assert cli("ls", "-q", "--metadata", "n=2") == second
         assert cli("ls", "-q", "--template", "other") == ""
         cli("kill", first)

@@ -83,6 +83,7 @@ def test_long_output_is_cut_and_says_so(server):
             read += part.partition("\n")[0]
             assert f"offset {len(read.encode())}]" in part
         assert read + part == content != part
+        assert "ends before" in await model("read_file", path="long", offset=9999, fails=True)
         assert "not text" in await model("read_file", path="/bin/true", fails=True)
 
     converse(server, script, "--template", "base", "--max-output", "1000")

@@ -48,6 +48,8 @@ Result<> FindSource(fleet::Fleet& fleet, std::string_view tenant, std::string_vi
   if (!snapshot)
     return Failure(snapshot.error().code == Code::kNotFound ? usable.error() : snapshot.error());
   record.template_id = snapshot->id;
+  const auto [name, tag] = Cut(snapshot->name, ':');
+  record.template_name = tag == "default" ? name : snapshot->name;
   inherit(request.snapshot.emplace(*snapshot));
   return {};
 }
