@@ -125,22 +125,6 @@ Result<std::shared_ptr<void>> Router::ReserveBody(const Call& call, size_t bytes
   return std::shared_ptr<void>(&held, [&held, bytes](void*) { held -= bytes; });
 }
 
-// A body with no stated length, as the JS SDK sends them, counts for as much as has arrived.
-Task<Result<std::shared_ptr<void>>> Router::ReadBody(Call& call) {
-  http::Connection& connection = call.exchange.connection;
-  const size_t stated = connection.incoming().content_length.value_or(0);
-  std::shared_ptr<void> reservation;
-  for (size_t bytes = stated; bytes <= kMaxBodyBytes;
-       bytes = std::max(stated, call.raw_body.size())) {
-    reservation.reset();
-    reservation = CO_TRY(ReserveBody(call, bytes));
-    if (connection.incoming().done()) co_return reservation;
-    call.raw_body.reserve(stated);
-    call.raw_body += CO_TRY(co_await connection.ReadSome());
-  }
-  co_return Fail(Code::kTooLarge, "the body is larger than {} KiB", kMaxBodyBytes / 1024);
-}
-
 Task<Result<http::Response>> Router::Perform(const Route& route, Call& call) {
   if (route.scopes != 0) {
     CO_TRY(Authenticate(call));
@@ -149,8 +133,15 @@ Task<Result<http::Response>> Router::Perform(const Route& route, Call& call) {
   }
   std::shared_ptr<void> reservation;
   if (!route.reads_body) {
+    // A body with no stated length, as the JS SDK sends them, counts for as much as has arrived.
+    const auto reserve = [&](size_t bytes) -> Result<> {
+      reservation.reset();
+      reservation = TRY(ReserveBody(call, bytes));
+      return {};
+    };
+    http::Connection& connection = call.exchange.connection;
     const Clock::time_point authenticated = Clock::now();
-    reservation = CO_TRY(co_await ReadBody(call));
+    call.raw_body = CO_TRY(co_await connection.ReadAll(kMaxBodyBytes, std::cref(reserve)));
     // A body that is held back must not outlast its key.
     if (route.scopes != 0 && Clock::now() > authenticated + 1ms) CO_TRY(Authenticate(call));
     call.body = CO_TRY(ParseObject(call.raw_body));

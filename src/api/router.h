@@ -82,7 +82,6 @@ class Router {
   Error NoRoute(Call& call);
   Task<Result<http::Response>> Perform(const Route& route, Call& call);
   Result<std::shared_ptr<void>> ReserveBody(const Call& call, size_t bytes);
-  Task<Result<std::shared_ptr<void>>> ReadBody(Call& call);
   void Audit(const Call& call, int status);
 
   records::Records& records_;

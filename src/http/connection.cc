@@ -136,11 +136,14 @@ Task<Result<std::string_view>> Connection::ReadSome() {
   }
 }
 
-Task<Result<std::string>> Connection::ReadAll(size_t limit) {
+Task<Result<std::string>> Connection::ReadAll(size_t limit,
+                                              std::function<Result<>(size_t bytes)> admit) {
+  const size_t stated = parser_->content_length.value_or(0);
   std::string body;
-  while (std::max<uint64_t>(body.size(), parser_->content_length.value_or(0)) <= limit) {
+  for (size_t bytes = stated; bytes <= limit; bytes = std::max(stated, body.size())) {
+    if (admit) CO_TRY(admit(bytes));
     if (parser_->done()) co_return body;
-    body.reserve(parser_->content_length.value_or(0));  // Growing would take twice as much.
+    body.reserve(stated);  // Growing would take twice as much.
     body += CO_TRY(co_await ReadSome());
   }
   co_return Fail(Code::kTooLarge, "the body is larger than {} KiB", limit / 1024);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -30,8 +31,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Task<Result<std::string_view>> ReadSome();
   // The same without waiting: empty if nothing has arrived.
   Result<std::string_view> TakeBuffered();
-  // The rest of the body, or kTooLarge.
-  Task<Result<std::string>> ReadAll(size_t limit);
+  // The rest of the body, or kTooLarge. `admit` may refuse it: it is told the size as far as that
+  // is known, at the start and after each piece.
+  Task<Result<std::string>> ReadAll(size_t limit, std::function<Result<>(size_t bytes)> admit = {});
   // Returns when the peer closes. Call it only once the incoming message is done.
   Task<> WaitForDisconnect();
   // The message that is being read.

@@ -161,6 +161,27 @@ TEST(Server, AnswersPipelinedRequestsAndKeepsAValueInOneField) {
   });
 }
 
+TEST(Connection, ABodyCanBeRefusedByItsStatedSizeOrByWhatHasArrived) {
+  RunAsync([]() -> Task<> {
+    const auto admit = [](size_t bytes) -> Result<> {
+      if (bytes > 2) return Fail(Code::kResourceExhausted, "no room for {}", bytes);
+      return {};
+    };
+    TestServer server(co_await asio::this_coro::executor,
+                      [&](Exchange& exchange) -> Task<Result<>> {
+                        std::string body = CO_TRY(co_await exchange.connection.ReadAll(100, admit));
+                        co_return co_await exchange.Reply({.body = std::move(body)});
+                      });
+    const std::string head = "POST / HTTP/1.1\r\nConnection: close\r\n";
+    EXPECT_THAT(co_await server.Raw(head + "Content-Length: 2\r\n\r\nhi"), EndsWith("\r\nhi"));
+    EXPECT_THAT(co_await server.Raw(head + "Expect: 100-continue\r\nContent-Length: 9\r\n\r\n"),
+                HasSubstr("no room for 9"));
+    EXPECT_THAT(
+        co_await server.Raw(head + "Transfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n0\r\n\r\n"),
+        HasSubstr("no room for 3"));
+  });
+}
+
 TEST(Relay, PassesEachPieceBothWaysAsItArrives) {
   RunAsync([]() -> Task<> {
     const Executor executor = co_await asio::this_coro::executor;
