@@ -1,18 +1,16 @@
 // Serving HTTP/1.1.
 #pragma once
 
-#include <boost/asio/ip/tcp.hpp>
 #include <functional>
-#include <string_view>
+#include <string>
 
 #include "base/async.h"
 #include "base/fd.h"
 #include "http/connection.h"
+#include "http/listener.h"
 #include "http/message.h"
 
 namespace berth::http {
-
-using Endpoint = asio::ip::tcp::endpoint;
 
 // One request and its reply. Read the body from `connection`, and stream a reply to it.
 struct Exchange {
@@ -39,14 +37,6 @@ Error ForClient(const Exchange& exchange, Error error);
 // If it fails before beginning a reply, the client gets ErrorResponse. A reply that was begun and
 // not ended cuts the connection. A request body that it leaves unread is drained.
 using Handler = std::function<Task<Result<>>(Exchange&)>;
-
-// "127.0.0.1:80", "[::1]:80" or "localhost:80".
-Result<Endpoint> ParseEndpoint(std::string_view text);
-// With a `device`, only what arrives through that network interface is accepted.
-Result<UniqueFd> Listen(const Endpoint& endpoint, std::string_view device = {});
-Endpoint LocalEndpoint(int socket);
-
-Task<std::pair<Stream, Endpoint>> Accept(Descriptor& listener);
 
 // Answers one connection's requests. It leaves `Exchange::target` empty.
 Task<> Converse(Stream stream, Endpoint peer, Handler handler);
