@@ -5,6 +5,7 @@
 #include "guest/files/multipart.h"
 #include "guest/process/methods.h"
 #include "guest/process/procfs.h"
+#include "guest/process/requests.h"
 
 namespace berth::fuzz {
 namespace {

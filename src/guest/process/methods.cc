@@ -1,27 +1,13 @@
 #include "guest/process/methods.h"
 
-#include <csignal>
-
-#include "base/base64.h"
 #include "guest/process/events.h"
 #include "guest/process/launch.h"
+#include "guest/process/requests.h"
 
 namespace berth::guest {
 namespace {
 
-constexpr std::string_view kDefaultPath =
-    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 constexpr size_t kMaxTagBytes = 1024;
-
-Result<Selector> ParseSelector(const json::object& message) {
-  const auto process = TRY(Required<json::object>(message, "process"));
-  Selector selector{TRY(Optional<int64_t>(process, "pid")),
-                    TRY(Optional<std::string>(process, "tag"))};
-  if (!selector.pid && !selector.tag) {
-    return Fail(Code::kInvalidArgument, "'process' needs a 'pid' or a 'tag'");
-  }
-  return selector;
-}
 
 Result<Stdio> OpenStdio(const Executor& executor, const json::object& request, const User& owner) {
   if (const auto pty = TRY(Optional<json::object>(request, "pty"))) {
@@ -86,18 +72,6 @@ Result<std::shared_ptr<Process>> Select(const ProcessTable& table, const json::o
   return table.Find(TRY(ParseSelector(message)));
 }
 
-// The bytes of a message's `input`, which must be of the kind that the process takes.
-Result<std::string> ParseInput(const Process& process, const json::object& message) {
-  const auto input = TRY(Required<json::object>(message, "input"));
-  const std::string_view kind = process.has_terminal() ? "pty" : "stdin";
-  const std::string_view other_kind = process.has_terminal() ? "stdin" : "pty";
-  if (input.contains(other_kind)) {
-    return Fail(Code::kInternal, "process {} takes '{}' input, not '{}'", process.pid(), kind,
-                other_kind);
-  }
-  return Base64Decode(TRY(Required<std::string>(input, kind)));
-}
-
 Task<Result<json::object>> SendInput(ProcessTable& table, Call& call) {
   const auto process = CO_TRY(Select(table, call.request));
   std::string bytes = CO_TRY(ParseInput(*process, call.request));
@@ -130,13 +104,6 @@ Task<Result<json::object>> CloseStdin(ProcessTable& table, Call& call) {
   co_return json::object();
 }
 
-// Protobuf's JSON spells an enum by name or by number.
-Result<int> ParseSignal(const json::value& signal) {
-  if (signal == "SIGNAL_SIGKILL" || signal == SIGKILL) return SIGKILL;
-  if (signal == "SIGNAL_SIGTERM" || signal == SIGTERM) return SIGTERM;
-  return Fail(Code::kInvalidArgument, "'signal' must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
-}
-
 Task<Result<json::object>> SendSignal(ProcessTable& table, Call& call) {
   const int signal = CO_TRY(ParseSignal(call.request["signal"]));
   const auto process = CO_TRY(Select(table, call.request));
@@ -153,36 +120,6 @@ Task<Result<json::object>> Update(ProcessTable& table, Call& call) {
 }
 
 }  // namespace
-
-Result<winsize> ParseSize(const json::object& pty) {
-  const auto size = TRY(OptionalOr<json::object>(pty, "size"));
-  const auto rows = TRY(OptionalOr<int64_t>(size, "rows"));
-  const auto columns = TRY(OptionalOr<int64_t>(size, "cols"));
-  if (!std::in_range<uint16_t>(rows) || !std::in_range<uint16_t>(columns)) {
-    return Fail(Code::kInvalidArgument, "'cols' and 'rows' must be 0 to 65535");
-  }
-  return winsize{.ws_row = static_cast<uint16_t>(rows), .ws_col = static_cast<uint16_t>(columns)};
-}
-
-Result<Program> ParseProgram(const json::object& config, const Caller& caller,
-                             const Sandbox& sandbox) {
-  const auto cwd = TRY(OptionalOr<std::string>(config, "cwd"));
-  Program program{.arguments = TRY(OptionalOr<std::vector<std::string>>(config, "args")),
-                  .variables = TRY(OptionalOr<StringMap>(config, "envs")),
-                  .directory = TRY(caller.Resolve(cwd)),
-                  .user = caller.user,
-                  .at_home = cwd == "~" || (cwd.empty() && caller.workdir.empty())};
-  program.arguments.insert(program.arguments.begin(), TRY(Required<std::string>(config, "cmd")));
-  // Inserting never replaces, so these go from the strongest to the weakest.
-  for (const StringMap* more : {&sandbox.variables(), &sandbox.default_variables()}) {
-    program.variables.insert(more->begin(), more->end());
-  }
-  program.variables.insert({{"PATH", std::string(kDefaultPath)},
-                            {"HOME", caller.user.home},
-                            {"USER", caller.user.name},
-                            {"LOGNAME", caller.user.name}});
-  return program;
-}
 
 Routes ProcessRoutes(Sandbox& sandbox, ProcessTable& table, Kernel* kernel) {
   const auto bound = [&](auto method) { return std::bind_front(method, std::ref(table)); };
