@@ -28,7 +28,7 @@ Task<> Audience::WaitForRoom() {
     } else if (slowest->backlog_bytes() < kMaxLagBytes) {
       co_return;
     } else if (patience > 0s) {
-      co_await Race(progress_.Wait(), Sleep(patience));
+      co_await progress_.WaitFor(patience);
     } else {
       slowest->Close(Fail(Code::kResourceExhausted,
                           "this reader stalled {} MiB behind another, and missed later output",
