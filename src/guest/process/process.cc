@@ -78,7 +78,7 @@ Task<> Process::Expire(std::shared_ptr<Process> /*self*/) {
 }
 
 Task<> Process::Stop(int signal) {
-  stopped_ = true;
+  EndWithLeader();
   if (wait_status_) co_return EndIfDone();
   // Stopped, a fork bomb cannot starve the search, and parents stay to show who their children are.
   if (signal == SIGKILL) kill(-pid_, SIGSTOP);
@@ -109,7 +109,7 @@ void Process::NoteOutOfMemory(std::string_view victim) {
 
 void Process::EndIfDone() {
   const bool output_open = sources_[0].descriptor.is_open() || sources_[1].descriptor.is_open();
-  if (ended_ || !wait_status_ || (output_open && !stopped_ && !terminal_)) return;
+  if (ended_ || !wait_status_ || (output_open && !ends_with_leader_)) return;
   ended_ = true;
   // What the leader wrote is all there by now, but survivors could add to it for ever.
   for (Source& source : sources_) {

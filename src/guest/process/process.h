@@ -29,7 +29,7 @@ class Process : public std::enable_shared_from_this<Process> {
   // Signals all its process groups, unless the leader has exited. SIGKILL also awaits their end.
   Task<> Stop(int signal);
   // It will not wait for what else holds its output open.
-  void EndWithLeader() { stopped_ = true; }
+  void EndWithLeader() { ends_with_leader_ = true; }
   Result<> Resize(winsize size);
 
   void NoteExit(int wait_status);
@@ -67,7 +67,7 @@ class Process : public std::enable_shared_from_this<Process> {
   OnEnd on_end_;
 
   std::optional<int> wait_status_;
-  bool stopped_ = false;
+  bool ends_with_leader_ = terminal_;
   bool ended_ = false;
   std::string remark_;
 };
