@@ -10,17 +10,14 @@
 #include "base/defer.h"
 
 namespace berth {
-namespace {
 
-std::vector<char*> Pointers(const std::vector<std::string>& strings) {
+std::vector<char*> CStrings(const std::vector<std::string>& strings) {
   std::vector<char*> pointers;
   pointers.reserve(strings.size() + 1);
   for (const auto& string : strings) pointers.push_back(const_cast<char*>(string.c_str()));
   pointers.push_back(nullptr);
   return pointers;
 }
-
-}  // namespace
 
 Result<pid_t> Spawn(const Command& command) {
   posix_spawn_file_actions_t actions;
@@ -45,7 +42,7 @@ Result<pid_t> Spawn(const Command& command) {
   const std::string& program = command.arguments.front();
   if (const int error =
           posix_spawn(&child, program.c_str(), &actions, &attributes,
-                      Pointers(command.arguments).data(), Pointers(command.environment).data())) {
+                      CStrings(command.arguments).data(), CStrings(command.environment).data())) {
     return FailWithErrno(error, "cannot run " + program);
   }
   return child;

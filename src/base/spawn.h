@@ -16,6 +16,9 @@ struct Command {
   std::vector<int> descriptors;  // These become 0, 1, 2 and so on. No other is inherited.
 };
 
+// The list that exec takes, which ends in null. It points into `strings`.
+std::vector<char*> CStrings(const std::vector<std::string>& strings);
+
 // The child gets a session of its own, so a terminal's Ctrl-C does not reach it.
 Result<pid_t> Spawn(const Command& command);
 

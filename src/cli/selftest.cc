@@ -2,12 +2,12 @@
 
 #include <sched.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 
 #include "base/defer.h"
 #include "base/fd.h"
+#include "base/spawn.h"
 
 namespace berth::cli {
 namespace {
@@ -51,9 +51,7 @@ Result<int> Selftest(const Arguments& given) {
   for (const char* name : {"json", "unguarded"}) {
     if (given.Has(name)) words.push_back(fmt::format("--{}", name));
   }
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  execvp(arguments[0], arguments.data());
+  execvp(words[0].c_str(), CStrings(words).data());
   return FailErrno("run python3");
 }
 

@@ -8,9 +8,11 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 
+#include "base/spawn.h"
 #include "guest/directory.h"
 
 namespace berth::guest {
@@ -112,16 +114,11 @@ Result<std::vector<std::string>> Assignments(const StringMap& variables) {
   return assignments;
 }
 
-Result<std::vector<char*>> CStrings(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  for (std::string& string : strings) {
-    if (string.contains('\0')) {
-      return Fail(Code::kInvalidArgument, "an argument or variable contains a NUL character");
-    }
-    pointers.push_back(string.data());
+Result<std::vector<char*>> CheckedCStrings(const std::vector<std::string>& strings) {
+  if (std::ranges::any_of(strings, [](const auto& string) { return string.contains('\0'); })) {
+    return Fail(Code::kInvalidArgument, "an argument or variable contains a NUL character");
   }
-  pointers.push_back(nullptr);
-  return pointers;
+  return CStrings(strings);
 }
 
 }  // namespace
@@ -139,8 +136,8 @@ Result<pid_t> Launch(Program program, const Stdio& stdio, int cgroup_procs) {
             .script = script.get(),
             .changes_user = own_uid == 0 || own_uid != program.user.uid,
             .paths = PathsToTry(program),
-            .arguments = TRY(CStrings(program.arguments)),
-            .environment = TRY(CStrings(assignments))};
+            .arguments = TRY(CheckedCStrings(program.arguments)),
+            .environment = TRY(CheckedCStrings(assignments))};
 
   alignas(16) std::array<char, 32 * 1024> stack;
   const pid_t pid = clone(RunChild, stack.end(), CLONE_VM | CLONE_VFORK | SIGCHLD, &plan);
