@@ -24,6 +24,7 @@ Machine::Machine(Slots& slots, uint32_t number, std::vector<UniqueFd> handles)
 }
 
 void Machine::Destroy() {
+  handles_[slot::kDisk] = {};  // Whoever lets go of it last waits while its blocks are freed.
   if (!std::exchange(destroyed_, true)) slots_.Destroy(number_);
 }
 

@@ -60,7 +60,7 @@ Task<Result<SecretRecord>> Vault::Put(SecretRecord record, Secret secret) {
   record.updated_at = Now();
   if (++record.version == 1) record.created_at = record.updated_at;
   CO_TRY(records_.PutSecret(record));
-  CO_TRY(co_await EraseOld());
+  CO_TRY(co_await (record.version == 1 ? records_.Sync() : EraseOld()));
   co_return record;
 }
 
