@@ -22,7 +22,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description="Measures Berth side by side with what it is to beat.",
-        epilog="rows:\n" + "\n".join(f"  {name:11}{run.__doc__}" for name, run in GROUPS.items()),
+        epilog="rows:\n" + "\n".join(f"  {name:12}{run.__doc__}" for name, run in GROUPS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
