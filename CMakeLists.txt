@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 4.4)
 set(CMAKE_TOOLCHAIN_FILE ${CMAKE_CURRENT_LIST_DIR}/cmake/toolchain.cmake)
-project(berth VERSION 0.5.1 LANGUAGES CXX)
+project(berth VERSION 0.5.2 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
