@@ -185,7 +185,7 @@ Result<> Cgroup::Destroy() const {
     const fs::path folder = Folder(hierarchy);
     TRY(WhileBusy([&]() -> Result<> {
       if (rmdir(folder.c_str()) == 0 || errno == ENOENT) return {};
-      const Failure failure = FailErrno("remove {}", folder.native());
+      Failure failure = FailErrno("remove {}", folder.native());
       Kill();
       return failure;
     }));

@@ -1,9 +1,9 @@
 #include "records/records.h"
 
 #include <SQLiteCpp/Database.h>
+#include <rapidcheck.h>
 
 #include <future>
-#include <random>
 
 #include "base/random.h"
 #include "records/database.h"
@@ -86,36 +86,35 @@ TEST_P(RecordsTest, ASandboxComesBackWholeAfterReopening) {
 
 TEST_P(RecordsTest, ASearchInStretchesMissesNoPartOfAnyMetadata) {
   Records records = Open();
-  std::mt19937 chance(1);
-  const auto word = [&] {
-    constexpr std::array kPieces = {"a", "B", "7", "=", "%", "_", "\\", "\"", ":", "\n", "É", " "};
-    std::string text;
-    for (int i = 0; i < 4; ++i) text += kPieces.at(chance() % kPieces.size());
-    return text;
-  };
-  std::map<std::string, std::string> texts;
-  for (int i = 0; i < 30; ++i) {
-    SandboxRecord sandbox = Sample(std::to_string(i));
-    sandbox.started_at += std::chrono::milliseconds(i % 3);
-    sandbox.metadata = {{word(), word()}};
-    for (const auto& [name, value] : sandbox.metadata)
-      texts[sandbox.id] = Lower(name + "=" + value);
-    Must(records.PutSandbox(sandbox));
-  }
   const auto search = [&](std::string_view text, std::optional<State> state = {}) {
     std::vector<std::string> ids;
     for (std::optional before = PageQuery().before; before;) {
-      const Candidates found = Must(records.SearchSandboxes("berth", state, {9, *before}, text, 7));
+      const Candidates found =
+          Must(records.SearchSandboxes("berth", state, {17, *before}, text, 17));
       for (const SandboxRecord& sandbox : found.rows) ids.push_back(sandbox.id);
       before = found.last_searched;
     }
     return ids;
   };
-  for (const auto& [id, text] : texts) {
-    const std::string part = text.substr(chance() % 4, 1 + chance() % 9);
-    EXPECT_THAT(search(part), testing::Contains(id).Times(1)) << part;
-  }
-  EXPECT_EQ(search("base").size(), texts.size());
+  size_t count = 0;
+  EXPECT_TRUE(rc::check([&] {
+    const std::vector<std::string> pieces = {"a",  "B",  "7", "=",  "%", "_",
+                                             "\\", "\"", ":", "\n", "É", " "};
+    const auto word = [&] {
+      std::string text;
+      for (int i = 0; i < 4; ++i) text += *rc::gen::resize(100, rc::gen::elementOf(pieces));
+      return text;
+    };
+    const std::string name = word(), value = word();
+    const std::string part = Lower(fmt::format("{}={}", name, value))
+                                 .substr(*rc::gen::inRange(0, 4), *rc::gen::inRange(1, 10));
+    SandboxRecord sandbox = Sample(std::to_string(++count));
+    sandbox.started_at += std::chrono::milliseconds(count % 3);
+    sandbox.metadata = {{name, value}};
+    Must(records.PutSandbox(sandbox));
+    RC_ASSERT(std::ranges::count(search(part), sandbox.id) == 1);
+  }));
+  EXPECT_EQ(search("base").size(), count);
   EXPECT_THAT(search("base", State::kEnded), IsEmpty());
   EXPECT_THAT(search("absent"), IsEmpty());
 }

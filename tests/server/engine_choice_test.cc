@@ -45,7 +45,8 @@ TEST(EngineChoice, NothingElseFallsBack) {
 }
 
 TEST(EngineChoice, ADataFolderKeepsItsEngine) {
-  EXPECT_THAT(Choose("auto", "gvisor", Kvm::kWorking), StartsWith("try gvisor; gvisor: the data"));
+  EXPECT_THAT(Choose("auto", "gvisor", Kvm::kWorking),
+              StartsWith("try gvisor; gvisor: the records"));
   EXPECT_THAT(Choose("gvisor", "firecracker", Kvm::kWorking),
               AllOf(StartsWith("error: "), HasSubstr("keeps its engine, firecracker")));
 }
